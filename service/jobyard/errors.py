@@ -1,0 +1,32 @@
+"""Every error that jobyard raises. Each message says what to do next, and none holds a secret."""
+
+
+class JobyardError(Exception):
+    """The base of every error below."""
+
+
+class InvalidInput(JobyardError, ValueError):
+    """A name, option, argument or setting was refused. Nothing was sent to the database."""
+
+
+class NotFound(JobyardError, LookupError):
+    """No job, group or schedule has that id or name."""
+
+
+class WrongState(JobyardError):
+    """The action does not apply to the job, group or schedule as it stands. Nothing was changed."""
+
+
+class DatabaseError(JobyardError):
+    """PostgreSQL refused a statement."""
+
+
+class DatabaseUnavailable(DatabaseError, ConnectionError):
+    """PostgreSQL cannot be reached, takes no writes or did not answer in time.
+
+    A write that was already on its way may have been committed.
+    """
+
+
+class SchemaMismatch(DatabaseError):
+    """jobyard's schema is missing from the database, or belongs to another version."""
