@@ -1,0 +1,31 @@
+# Each target first installs what it lacks: see scripts/setup.
+BIN := .venv/bin
+
+.PHONY: help demo test bench constraints
+.NOTPARALLEL:
+
+help:
+	@echo "make demo         run jobyard with a private PostgreSQL and a sample workload"
+	@echo "make test         run every check"
+	@echo "make bench        measure throughput"
+	@echo "make constraints  pin the newest dependencies in constraints.txt"
+	@echo "ARGS='...' goes to the demo, pytest or the benchmark; PYTHON=... picks the Python of a new .venv."
+
+demo:
+	@scripts/setup demo
+	$(BIN)/jobyard demo $(ARGS)
+
+test:
+	@scripts/setup test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n 2 $(ARGS)
+
+bench:
+	@scripts/setup bench
+	$(BIN)/python -m tests.bench $(ARGS)
+
+constraints:
+	@scripts/pin
