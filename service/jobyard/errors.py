@@ -1,5 +1,7 @@
 """Every error that jobyard raises. Each message says what to do next, and none holds a secret."""
 
+from uuid import UUID
+
 
 class JobyardError(Exception):
     """The base of every error below."""
@@ -30,3 +32,17 @@ class DatabaseUnavailable(DatabaseError, ConnectionError):
 
 class SchemaMismatch(DatabaseError):
     """jobyard's schema is missing from the database, or belongs to another version."""
+
+
+class DuplicateJob(JobyardError):
+    """A job with `on_conflict="reject"` met another. Nothing was enqueued, and the transaction is usable."""
+
+    def __init__(self, existing_id: UUID) -> None:
+        super().__init__(existing_id)
+        self.existing_id = existing_id
+
+    def __str__(self) -> str:
+        return (
+            f"Job {self.existing_id} has the same unique key, so nothing was enqueued. "
+            "Wait for it, cancel it, or choose another on_conflict."
+        )

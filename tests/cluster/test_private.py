@@ -215,9 +215,7 @@ def test_a_stale_pid_file_is_ignored_even_if_its_process_id_is_in_use_again(clus
         os.kill(processes[1], signal.SIGKILL)
         wait_until_gone(processes)
         pid_file = cluster.directory / "data/postmaster.pid"
-        pid_file.write_text(
-            pid_file.read_text().replace(str(processes[1]), str(server_processes(neighbour)[1]), 1)
-        )
+        pid_file.write_text(pid_file.read_text().replace(str(processes[1]), str(server_processes(neighbour)[1]), 1))
 
         cluster.restart()
         assert ask(cluster, "SELECT 1") == 1

@@ -137,9 +137,7 @@ def test_a_protection_asked_for_in_the_environment_is_not_dropped(monkeypatch):
         Address.parse("postgresql://db/app")
 
 
-@pytest.mark.parametrize(
-    ("query", "seconds"), [("", 10), ("connect_timeout=3", 3), ("connect_timeout=0", None)]
-)
+@pytest.mark.parametrize(("query", "seconds"), [("", 10), ("connect_timeout=3", 3), ("connect_timeout=0", None)])
 def test_connect_timeout_sets_the_timeout(query, seconds):
     assert Address.parse(f"postgresql://db/app?{query}").connect_arguments()["timeout"] == seconds
 

@@ -117,6 +117,11 @@ class Address:
             "timeout": max(int(parameters["connect_timeout"]), 0) or None,
         }
 
+    @property
+    def url(self) -> str:
+        """A URL that reads back as this address, password included. It is for a child process's environment."""
+        return f"postgresql://?{urlencode(self._parameters, quote_via=quote)}"
+
     def redact(self, text: str) -> str:
         """`text` with `***` for each password: as written, decoded, percent-encoded or in a repr."""
         forms = {

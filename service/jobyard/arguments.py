@@ -1,0 +1,109 @@
+"""A handler's arguments: stored as JSON by name, and decoded by annotation."""
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+
+from jobyard import masking, storable
+from jobyard.errors import InvalidInput
+
+_Kind = inspect.Parameter
+
+
+class Arguments:
+    """Translates between one handler's parameters and their stored form."""
+
+    def __init__(self, name: str, handler: Callable[..., object]) -> None:
+        self._name = name
+        self._handler = handler
+        signature = inspect.signature(handler)
+        declared = list(signature.parameters.values())
+        if not declared or declared[0].kind not in (_Kind.POSITIONAL_ONLY, _Kind.POSITIONAL_OR_KEYWORD):
+            raise InvalidInput(f"The handler of {name} must take the context first: def handler(ctx, ...).")
+        parameters = declared[1:]
+        for parameter in parameters:
+            if parameter.kind in (_Kind.POSITIONAL_ONLY, _Kind.VAR_POSITIONAL):
+                raise InvalidInput(
+                    f"The handler of {name} takes {parameter.name!r} by position only, but arguments are "
+                    "stored by name. Make it an ordinary parameter."
+                )
+        self._signature = signature.replace(parameters=parameters)
+        self._named = {p.name: p for p in parameters if p.kind is not _Kind.VAR_KEYWORD}
+        self._rest = next((p.name for p in parameters if p.kind is _Kind.VAR_KEYWORD), None)
+
+    def accepts(self, name: str) -> bool:
+        return name in self._named or self._rest is not None
+
+    def encode(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
+        """The stored form of a call, checked to be one that the handler can be given."""
+        try:
+            values = self._signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise InvalidInput(f"The arguments do not fit {self._name}: {error}.") from None
+        if self._rest:
+            values |= values.pop(self._rest, {})
+        plain = {name: storable.to_plain(value, f"Argument {name!r}") for name, value in values.items()}
+        encoded = storable.to_json(plain, f"The JSON of the arguments of {self._name}")
+        self.decode(encoded)
+        return encoded
+
+    def decode(self, stored: str | bytes) -> dict[str, Any]:
+        """The keyword arguments for the handler. Raises `InvalidInput` if they do not fit it."""
+        named, rest = self._decoders
+        try:
+            fields = named.decode(stored)
+            values = {name: value for name in self._named if (value := getattr(fields, name)) is not _ABSENT}
+            if rest:
+                for name, raw in msgspec.json.decode(stored, type=dict[str, msgspec.Raw]).items():
+                    if name not in self._named:
+                        values[name] = rest.decode(raw)
+        except msgspec.DecodeError as error:
+            cause = masking.scrub(str(error), masking.secrets_in(msgspec.json.decode(stored)))
+        else:
+            return values
+        raise InvalidInput(f"The arguments do not fit {self._name}: {cause}.")
+
+    def identity(self, stored: bytes) -> dict[str, Any]:
+        """The arguments in a form that is equal for equal calls: defaults left out, sets sorted."""
+        given = {
+            name: value
+            for name, value in self.decode(stored).items()
+            if name not in self._named or value != self._named[name].default
+        }
+        plain: dict[str, Any] = storable.to_plain(given, "An argument", sort=True)
+        return plain
+
+    def prepare(self) -> None:
+        """Raise `InvalidInput` now if an annotation cannot be decoded to."""
+        _ = self._decoders
+
+    @cached_property
+    def _decoders(self) -> tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any] | None]:
+        # Built on first use, because an annotation may name a class further down the module.
+        written = {p.name: p.annotation for p in self._signature.parameters.values() if p.annotation is not p.empty}
+        scope = getattr(inspect.unwrap(self._handler), "__globals__", {})
+        try:
+            hints = typing.get_type_hints(SimpleNamespace(__annotations__=written), scope, include_extras=True)
+            fields: list[Any] = [
+                (name, hints.get(name, Any), *(() if parameter.default is parameter.empty else (_ABSENT,)))
+                for name, parameter in self._named.items()
+            ]
+            shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=not self._rest)
+            rest = hints.get(self._rest, Any) if self._rest else None
+            return (
+                msgspec.json.Decoder(shape, dec_hook=storable.load_model),
+                msgspec.json.Decoder(rest, dec_hook=storable.load_model) if self._rest else None,
+            )
+        except (NameError, TypeError) as error:
+            raise InvalidInput(
+                f"The annotations of {self._name} cannot be used to decode its arguments: {error}. "
+                "Use types that JSON can tell apart, importable when the program runs."
+            ) from None
+
+
+_ABSENT = object()

@@ -1,0 +1,5 @@
+"""The `jobyard` command."""
+
+from jobyard.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,43 @@
+"""Finds the subcommands, and turns jobyard's errors into one line each."""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import click
+
+from jobyard.errors import JobyardError
+from jobyard.version import VERSION
+
+# Each is imported only when it is used, so a worker loads neither SQLAlchemy nor the web server.
+_OWN = {
+    "migrate": "jobyard.cli.migrate:migrate",
+    "worker": "jobyard.cli.worker:worker",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*_OWN, *entry_points(group="jobyard.commands").names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _OWN:
+            found = [EntryPoint(cmd_name, _OWN[cmd_name], "jobyard.commands")]
+        else:
+            found = list(entry_points(group="jobyard.commands", name=cmd_name))
+        return found[0].load() if found else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JobyardError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    "jobyard",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(VERSION)
+def main() -> None:
+    """Background jobs for Python on PostgreSQL. To look around, run: jobyard demo"""

@@ -1,0 +1,64 @@
+"""Runs a worker as a process's main business: signals, logs, traces and a bounded exit."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvloop
+
+from jobyard.telemetry import export
+from jobyard.worker import Worker
+from jobyard.worker.engine import Engine
+
+
+def set_up_telemetry() -> None:
+    """Call it after the user's module is imported, so that the app's own logging and tracing win."""
+    if not logging.getLogger().handlers:
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(name)s: %(message)s")
+    export.install_globally()
+
+
+def run_until_signalled(worker: Worker, *, before_exit: Callable[[], None] | None = None) -> None:
+    """SIGTERM or SIGINT starts a graceful shutdown, and a second one cuts the grace period short.
+
+    If a handler will not end, this does not return: it calls `before_exit` and ends the process.
+    """
+    signals: list[bool] = []
+
+    def on_signal(*_: object) -> None:
+        worker.stop(grace=not signals)
+        signals.append(True)
+
+    loop = uvloop.new_event_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, on_signal)
+    running = loop.create_task(worker.run())
+    while not running.done():
+        # asyncio lets these two out of any task that a handler has started, and stops the loop for them.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_until_complete(asyncio.wait([running]))
+    running.result()
+    if worker.engine and worker.engine.slots.running:
+        if before_exit:
+            before_exit()
+        _end_handlers_and_retire(worker.engine)
+    # The loop is left as it is. Closing it tidily would wait for any task that a handler left behind.
+    loop.run_until_complete(asyncio.sleep(0))
+
+
+def _end_handlers_and_retire(engine: Engine) -> None:
+    # A job must not go back to its queue while its handler runs, and nothing ends a thread but the end
+    # of its process. Replacing the process's program ends them all, and leaves somebody to hand back.
+    export.flush_at_exit()
+    logging.shutdown()
+    sys.stdout.flush()
+    environment = os.environ | {
+        "JOBYARD_DATABASE_URL": engine.database.address.url,
+        "JOBYARD_SCHEMA": engine.database.schema,
+    }
+    command = [sys.executable, "-P", "-m", "jobyard.cli.retire", str(engine.heartbeat.lease.id)]
+    os.execve(sys.executable, command, environment)

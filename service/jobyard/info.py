@@ -1,0 +1,112 @@
+"""What jobyard tells about a job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeAlias, get_args
+from uuid import UUID
+
+import msgspec
+
+State: TypeAlias = Literal[
+    "scheduled", "available", "pending", "active", "retryable", "completed", "cancelled", "discarded"
+]
+STATES: tuple[State, ...] = get_args(State)
+UNFINISHED = STATES[:5]
+
+
+@dataclass(frozen=True, slots=True)
+class Enqueued:
+    """What became of a request to enqueue."""
+
+    id: UUID
+    """The job that will do the work: the new one, or the one that it met."""
+    outcome: Literal["inserted", "duplicate", "replaced", "appended"] = "inserted"
+
+    @property
+    def duplicate(self) -> bool:
+        """Whether the request met an existing job, and so added none."""
+        return self.outcome != "inserted"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An error as it was recorded, with the job's secret-looking arguments masked."""
+
+    type: str
+    message: str = ""
+    traceback: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One run of a job's handler that has ended."""
+
+    attempt: int
+    """Counted from 1. A run that was snoozed, interrupted or crashed gives its number to the next."""
+    outcome: Literal["completed", "failed", "timed_out", "snoozed", "interrupted", "cancelled", "crashed"]
+    started_at: datetime
+    finished_at: datetime
+    worker: str | None = None
+    max_attempts: int | None = None
+    error: Failure | None = None
+    trace_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class JobInfo:
+    """A job as it stood when it was read. Its `repr` leaves out whatever may hold a secret."""
+
+    id: UUID
+    type: str
+    queue: str
+    state: State
+    dead_letter: bool
+    reason: str | None
+    """For a discarded job, why: `exhausted`, `not_retryable`, `discarded`, `bad_arguments`, `expired`,
+    `crashed` or `keeps_crashing`. For a completed job, why its result was not kept."""
+    priority: int
+    attempt: int
+    """How many attempts it has used, the running one included."""
+    crashes: int
+    """How many workers in a row died while they held it."""
+    group: str | None
+    schedule: str | None
+    created_at: datetime
+    run_at: datetime
+    """When it is or was due."""
+    expires_at: datetime | None
+    started_at: datetime | None
+    """When the running or the successful attempt began."""
+    finished_at: datetime | None
+    cancel_requested_at: datetime | None
+    attempts: tuple[Attempt, ...] = field(repr=False)
+    """Oldest first. Past 100, the first and the latest are kept."""
+    args: Any = field(repr=False)
+    meta: dict[str, Any] = field(repr=False)
+    result: Any = field(repr=False)
+
+    @property
+    def errors(self) -> list[Failure]:
+        """The errors of its attempts, oldest first."""
+        return [attempt.error for attempt in self.attempts if attempt.error]
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "JobInfo":
+        """Read a row of the view `any_job`."""
+        attempts = msgspec.json.decode(row["attempts"] or "[]", type=list[Attempt])
+        if row["state"] == "completed":
+            times = row["started_at"], row["finished_at"]
+            attempts.append(Attempt(row["attempt"], "completed", *times, row["worker"], trace_id=row["trace_id"]))
+        return cls(
+            **{name: row[name] for name in _COPIED},
+            id=UUID(bytes=row["id"].bytes),
+            group=row["group_key"],
+            attempts=tuple(attempts),
+            args=msgspec.json.decode(row["args"]),
+            meta=msgspec.json.decode(row["meta"] or "{}"),
+            result=msgspec.json.decode(row["result"] or "null"),
+        )
+
+
+_COPIED = JobInfo.__dataclass_fields__.keys() - {"id", "group", "attempts", "args", "meta", "result"}

@@ -1,0 +1,104 @@
+"""Job types, and calls to them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Concatenate, Generic, ParamSpec, Unpack
+
+import msgspec
+
+from jobyard import checks, masking
+from jobyard.arguments import Arguments
+from jobyard.context import Context
+from jobyard.errors import InvalidInput
+from jobyard.options import Options, merge
+
+P = ParamSpec("P")
+DEFAULT_QUEUE = "default"
+
+
+def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate[Context, P], object]], "Job[P]"]:
+    """Declare a job type.
+
+    The name is what is stored, so the function can move or be renamed without stranding a job.
+    An `async def` runs on the worker's event loop, and a plain `def` in a thread.
+    """
+    if callable(name):
+        raise InvalidInput('@job needs the job type\'s name, as in @job("email.send").')
+    checks.type_name(name)
+    checked = merge({}, options)
+
+    def declare(handler: Callable[Concatenate[Context, P], object]) -> Job[P]:
+        return Job(name, handler, checked)
+
+    return declare
+
+
+class Job(Generic[P]):
+    """A named handler with its default options. Made by `@job`."""
+
+    def __init__(self, name: str, handler: Callable[Concatenate[Context, P], object], options: Options) -> None:
+        if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+            raise InvalidInput(f"The handler of {name} yields, so calling it would run nothing. Use return.")
+        self.name = name
+        self.handler = handler
+        self.declared = options
+        self.arguments = Arguments(name, handler)
+        self._derive: Callable[P, Mapping[str, Any]] | None = None
+        self.__doc__ = handler.__doc__
+
+    @property
+    def queue(self) -> str:
+        return self.declared.get("queue", DEFAULT_QUEUE)
+
+    def bind(self, /, *args: P.args, **kwargs: P.kwargs) -> "Call":
+        """Fix the arguments. They are checked and copied now, so later changes to them do not matter."""
+        encoded = self.arguments.encode(args, kwargs)
+        if self._derive is None:
+            return Call(self, encoded, {})
+        derived = self._derive(*args, **kwargs)
+        if not isinstance(derived, Mapping):
+            raise InvalidInput(f"The defaults function of {self.name} must return a dict of options.")
+        return Call(self, encoded, merge({}, derived))
+
+    def defaults(self, derive: Callable[P, Mapping[str, Any]]) -> Callable[P, Mapping[str, Any]]:
+        """Register a function that takes the job's arguments and returns options, such as a group."""
+        self._derive = derive
+        return derive
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Call:
+    """A job type bound to its arguments: an immutable value, ready to be enqueued any number of times."""
+
+    job: Job[...]
+    encoded_args: bytes
+    overrides: Options
+
+    def options(self, **options: Unpack[Options]) -> "Call":
+        """A copy with these options laid over the ones that it has."""
+        return Call(self.job, self.encoded_args, merge(self.overrides, options))
+
+    @property
+    def type(self) -> str:
+        return self.job.name
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """The arguments by name, as the handler will get them."""
+        return self.job.arguments.decode(self.encoded_args)
+
+    @property
+    def effective_options(self) -> Options:
+        """The call's options over the job type's."""
+        return merge(self.job.declared, self.overrides) if self.overrides else self.job.declared
+
+    def __hash__(self) -> int:
+        return hash((self.job, self.encoded_args))
+
+    def __repr__(self) -> str:
+        args = masking.mask(msgspec.json.decode(self.encoded_args))
+        return f"{self.type}({', '.join(f'{name}={checks.shown(value)}' for name, value in args.items())})"

@@ -1,0 +1,121 @@
+"""When and how often a failed job is tried again."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
+
+from jobyard import checks
+from jobyard.errors import InvalidInput
+
+Errors: TypeAlias = type[BaseException] | Sequence[type[BaseException] | str]
+"""Exception classes, or their dotted names. Subclasses match too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """A retry policy.
+
+    A field left as None is inherited: by a call from its job type, by that from the worker, and by
+    the worker from the default of 20 attempts, 1 second doubling to 1 hour, with jitter.
+    """
+
+    max_attempts: int | None = None
+    """How many attempts there are in all. 1 means no retry."""
+    backoff: Literal["exponential", "linear"] | Sequence[timedelta] | None = None
+    """How the delay grows, or a list of the delays themselves, whose last one repeats."""
+    initial: timedelta | None = None
+    """The first delay. A linear backoff adds it each time."""
+    factor: float | None = None
+    """What an exponential backoff multiplies by each time."""
+    max_delay: timedelta | None = None
+    """Where an exponential or linear backoff stops growing. It never cuts `initial` short."""
+    jitter: bool | None = None
+    """Whether each delay is spread by up to a quarter either way, so that jobs do not retry in step."""
+    on: Errors | None = None
+    """Retry only these exceptions. A timeout counts as `TimeoutError`."""
+    never_on: Errors | None = None
+    """Never retry these exceptions. It wins over `on`."""
+
+    def __post_init__(self) -> None:
+        if self.max_attempts is not None:
+            checks.integer(self.max_attempts, "max_attempts", 1, 1_000_000_000)
+        if isinstance(self.backoff, str):
+            checks.choice(self.backoff, "backoff", ("exponential", "linear"))
+        elif self.backoff is not None:
+            delays = tuple(checks.duration(d, "Each delay") for d in checks.items(self.backoff, "backoff"))
+            if not 1 <= len(delays) <= 1000:
+                raise InvalidInput("backoff must list from 1 to 1,000 delays. The last one repeats.")
+            object.__setattr__(self, "backoff", delays)
+        for name in ("initial", "max_delay"):
+            if getattr(self, name) is not None:
+                checks.duration(getattr(self, name), name)
+        if self.factor is not None and not (isinstance(self.factor, int | float) and 1 <= self.factor <= 1000):
+            raise InvalidInput(f"factor must be a number from 1 to 1,000, not {checks.shown(self.factor)}.")
+        if self.jitter is not None:
+            checks.boolean(self.jitter, "jitter")
+        for name in ("on", "never_on"):
+            if (errors := getattr(self, name)) is not None:
+                listed = (errors,) if isinstance(errors, type) else checks.items(errors, name)
+                object.__setattr__(self, name, tuple(_name_of(error) for error in listed))
+
+    def over(self, base: "Retry") -> "Retry":
+        """This policy, with the fields that it leaves open taken from `base`."""
+        return replace(base, **self._given())
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that are set, with durations in seconds."""
+        return {name: _map_durations(name, value, timedelta.total_seconds) for name, value in self._given().items()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Retry":
+        return cls(**{name: _map_durations(name, v, lambda s: timedelta(seconds=s)) for name, v in stored.items()})
+
+    def allows(self, error: type[BaseException]) -> bool:
+        """Whether this kind of exception is retried at all."""
+        names = {_name_of(kind) for kind in error.__mro__ if issubclass(kind, BaseException)}
+        given = self._given()
+        return names.isdisjoint(given.get("never_on", ())) and not names.isdisjoint(given.get("on", names))
+
+    def delay_after(self, attempt: int) -> timedelta:
+        """How long to wait after the given attempt, counted from 1, has failed."""
+        policy = DEFAULT._given() | self._given()
+        spread = random.uniform(0.75, 1.25) if policy["jitter"] else 1
+        if not isinstance(policy["backoff"], str):
+            listed: timedelta = policy["backoff"][min(attempt, len(policy["backoff"])) - 1]
+            return listed * spread
+        initial = policy["initial"].total_seconds()
+        cap = max(policy["max_delay"].total_seconds(), initial)
+        try:
+            growth = attempt if policy["backoff"] == "linear" else float(policy["factor"]) ** (attempt - 1)
+        except OverflowError:
+            growth = 1e300
+        return timedelta(seconds=min(min(initial * growth, cap) * spread, cap))
+
+    def _given(self) -> dict[str, Any]:
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+
+
+def _name_of(error: object) -> str:
+    if isinstance(error, type) and issubclass(error, BaseException):
+        return f"{error.__module__}.{error.__qualname__}"
+    if isinstance(error, str):
+        return checks.key(error if "." in error else f"builtins.{error}", "An exception's name")
+    raise InvalidInput(f"on and never_on take exception classes, not {checks.shown(error)}.")
+
+
+def _map_durations(name: str, value: Any, convert: Any) -> Any:
+    if name in ("initial", "max_delay"):
+        return convert(value)
+    return [convert(delay) for delay in value] if name == "backoff" and not isinstance(value, str) else value
+
+
+DEFAULT = Retry(
+    max_attempts=20,
+    backoff="exponential",
+    initial=timedelta(seconds=1),
+    factor=2,
+    max_delay=timedelta(hours=1),
+    jitter=True,
+)

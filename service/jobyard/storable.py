@@ -1,0 +1,98 @@
+"""JSON and text that PostgreSQL is sure to accept, and that read back as they were written."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from jobyard import checks
+from jobyard.errors import InvalidInput
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+
+
+def escape(text: str) -> str:
+    """Spell out the characters that PostgreSQL cannot store."""
+    return checks.UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def to_plain(value: object, what: str, *, mend: bool = False, sort: bool = False) -> Any:
+    """Reduce a value to JSON's types, or raise `InvalidInput`. `mend` escapes text instead of refusing it."""
+    try:
+        order: Any = "deterministic" if sort else None
+        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_dump_model, order=order)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
+        cause = str(error)
+    else:
+        return _Walk(what, mend).visit(plain, 0)
+    raise InvalidInput(f"{what} cannot be stored as JSON: {cause}. Pass plain data, or an id to look up.")
+
+
+def to_json(plain: object, what: str) -> bytes:
+    """Encode what `to_plain` returned, within the size limit."""
+    try:
+        encoded = msgspec.json.encode(plain)
+    except ValueError:
+        raise InvalidInput(f"{what} has an integer with too many digits. Pass it as a string.") from None
+    if len(encoded) > MAX_BYTES:
+        raise _too_large(what)
+    return encoded
+
+
+def load_model(kind: Any, plain: object) -> object:
+    """msgspec's hook for the types that it does not know: Pydantic's models."""
+    if not hasattr(kind, "model_validate_json"):
+        raise NotImplementedError
+    return kind.model_validate_json(msgspec.json.encode(plain))
+
+
+def _dump_model(model: Any) -> object:
+    if not hasattr(model, "model_dump"):
+        raise TypeError(f"{type(model).__qualname__} is not a type that jobyard can store")
+    plain = model.model_dump(mode="json", by_alias=True, round_trip=True)
+    # Pydantic writes a SecretStr as asterisks. The handler would get those, and nobody would be told.
+    try:
+        survives = type(model).model_validate_json(msgspec.json.encode(plain)).model_dump() == model.model_dump()
+    except ValueError:
+        survives = False
+    if not survives:
+        raise TypeError(f"{type(model).__qualname__} does not read back from its own JSON unchanged")
+    return plain
+
+
+class _Walk:
+    """Checks each part of a value, and gives up as soon as their sizes pass the limit."""
+
+    __slots__ = ("mend", "room", "what")
+
+    def __init__(self, what: str, mend: bool) -> None:
+        self.what = what
+        self.mend = mend
+        self.room = MAX_BYTES
+
+    def visit(self, value: object, depth: int) -> object:
+        self.room -= len(value) if isinstance(value, str) else 1
+        if self.room < 0:
+            raise _too_large(self.what)
+        if isinstance(value, str):
+            return escape(value) if self.mend else checks.text(value, self.what)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InvalidInput(f"{self.what} contains {value}, which JSON cannot hold. Pass None or a string.")
+        if not isinstance(value, dict | list | tuple):
+            return value
+        if depth >= MAX_DEPTH:
+            raise _too_deep(self.what)
+        if isinstance(value, dict):
+            return {self.visit(key, 0): self.visit(item, depth + 1) for key, item in value.items()}
+        return [self.visit(item, depth + 1) for item in value]
+
+
+def _too_deep(what: str) -> InvalidInput:
+    return InvalidInput(f"{what} is nested over {MAX_DEPTH} levels deep, or contains itself. Flatten it.")
+
+
+def _too_large(what: str) -> InvalidInput:
+    return InvalidInput(f"{what} is over the limit of 1 MiB. Store the data elsewhere, and pass its address.")

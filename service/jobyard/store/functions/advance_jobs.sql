@@ -1,0 +1,62 @@
+-- One round of what time and wake-up rows ask for: expire jobs, release due ones, pass on groups' turns.
+-- Returns the seconds until more is due: 0 when a batch was full, NULL when nothing is scheduled.
+-- `failed` lists the queue and type of each job that became a dead letter.
+CREATE OR REPLACE FUNCTION jobyard.advance_jobs(OUT next_in double precision, OUT moved boolean, OUT failed text[])
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    batch constant integer := 2000;
+    now constant timestamptz := jobyard.clock();
+    untried uuid[];
+    tried uuid[];
+    expired integer;
+    released integer;
+    queues text[];
+    due_groups text[];
+    woken_groups text[];
+BEGIN
+    -- A job that had been failing has now failed for good. One that never got its chance just lapses.
+    SELECT count(*), array_agg(id) FILTER (WHERE attempt + crashes = 0), array_agg(id) FILTER (WHERE attempt + crashes > 0),
+           array_agg(ARRAY[queue, type]) FILTER (WHERE attempt + crashes > 0)
+    INTO expired, untried, tried, failed
+    FROM (
+        SELECT id, queue, type, attempt, crashes FROM jobyard.live_job
+        WHERE expires_at <= now AND finished_at IS NULL AND worker_id IS NULL
+        ORDER BY expires_at LIMIT batch FOR UPDATE SKIP LOCKED
+    ) overdue;
+    IF expired > 0 THEN
+        PERFORM jobyard.archive_jobs(untried, 'discarded', 'expired'), jobyard.bury_jobs(tried, 'expired');
+    END IF;
+
+    WITH due AS (
+        UPDATE jobyard.live_job
+        SET state = CASE WHEN group_key IS NOT NULL AND NOT holds_group THEN 'pending' ELSE 'available' END
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM jobyard.live_job WHERE state IN ('scheduled', 'retryable') AND run_at <= now
+            ORDER BY run_at LIMIT batch FOR UPDATE SKIP LOCKED))
+        RETURNING state, queue, group_key
+    )
+    SELECT count(*), array_agg(DISTINCT queue) FILTER (WHERE state = 'available'),
+           array_agg(group_key) FILTER (WHERE state = 'pending')
+    INTO released, queues, due_groups FROM due;
+    PERFORM jobyard.wake_workers(queue) FROM unnest(queues) queue;
+
+    WITH taken AS (
+        DELETE FROM jobyard.group_wakeup
+        WHERE id = ANY (ARRAY(SELECT id FROM jobyard.group_wakeup ORDER BY id LIMIT batch FOR UPDATE SKIP LOCKED))
+        RETURNING group_key
+    )
+    SELECT array_agg(group_key) INTO woken_groups FROM taken;
+    IF due_groups IS NOT NULL OR woken_groups IS NOT NULL THEN
+        PERFORM jobyard.pass_turns(due_groups || woken_groups);
+    END IF;
+
+    moved := released > 0 OR woken_groups IS NOT NULL;
+    IF batch IN (expired, released, cardinality(woken_groups)) THEN
+        next_in := 0;
+    ELSE
+        SELECT date_part('epoch', run_at - now) INTO next_in FROM jobyard.live_job
+        WHERE state IN ('scheduled', 'retryable') AND run_at > now ORDER BY run_at LIMIT 1;
+    END IF;
+END $$;

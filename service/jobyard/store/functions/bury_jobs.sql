@@ -1,0 +1,20 @@
+-- Makes dead letters of waiting jobs that the caller has locked. With lock_on_failure a job keeps its
+-- group's turn, which is all that a locked group is.
+CREATE OR REPLACE FUNCTION jobyard.bury_jobs(ids uuid[], why text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    groups text[];
+BEGIN
+    WITH buried AS (
+        UPDATE jobyard.live_job
+        SET state = 'discarded', reason = why, finished_at = jobyard.clock(),
+            holds_group = holds_group AND lock_on_failure
+        WHERE id = ANY (ids)
+        RETURNING queue, type, group_key
+    ), counted AS (
+        INSERT INTO jobyard.tally (at, queue, type, failed)
+        SELECT jobyard.clock(), queue, type, count(*) FROM buried GROUP BY queue, type
+    )
+    SELECT array_agg(group_key) INTO groups FROM buried;
+    PERFORM jobyard.wake_groups(groups);
+END $$;

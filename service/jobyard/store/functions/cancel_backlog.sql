@@ -1,0 +1,14 @@
+-- Cancels the jobs that wait for their turn in a group, and returns how many. The job whose turn it is
+-- stays, and so does a lock. With `up_to`, jobs enqueued after that sequence number stay too.
+-- It is one transaction, so that the group cannot go on into the middle of a half-cancelled line.
+CREATE OR REPLACE FUNCTION jobyard.cancel_backlog(key text, up_to bigint) RETURNS integer
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
+DECLARE
+    ids constant uuid[] := ARRAY(
+        SELECT id FROM jobyard.live_job
+        WHERE group_key = key AND NOT holds_group AND finished_at IS NULL AND seq <= coalesce(up_to, seq)
+        ORDER BY id FOR UPDATE);
+BEGIN
+    PERFORM jobyard.archive_jobs(ids, 'cancelled', NULL);
+    RETURN cardinality(ids);
+END $$;

@@ -1,0 +1,22 @@
+-- Cancels waiting jobs, and asks the workers of running ones to stop them. Returns the jobs affected.
+--
+-- An operator's action gives way after a moment, here and elsewhere: while it waited for one row it
+-- would keep workers from the rows that it has already locked.
+CREATE OR REPLACE FUNCTION jobyard.cancel_jobs(ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
+DECLARE
+    waiting uuid[];
+    running uuid[];
+BEGIN
+    SELECT array_agg(id) FILTER (WHERE state NOT IN ('active', 'discarded')), array_agg(id) FILTER (WHERE state = 'active')
+    INTO waiting, running
+    FROM (SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE) locked;
+
+    PERFORM jobyard.archive_jobs(waiting, 'cancelled', NULL);
+    IF running IS NOT NULL THEN
+        UPDATE jobyard.live_job SET cancel_requested_at = coalesce(cancel_requested_at, jobyard.clock())
+        WHERE id = ANY (running);
+        PERFORM pg_notify('jobyard.cancel', worker_id::text) FROM jobyard.live_job WHERE id = ANY (running);
+    END IF;
+    RETURN coalesce(waiting || running, '{}');
+END $$;

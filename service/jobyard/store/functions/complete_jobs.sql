@@ -1,0 +1,51 @@
+-- Moves jobs whose handlers succeeded into history, and passes on their groups' turns.
+-- The arrays run in parallel; `results`, `trace_ids` and `notes` may be empty. Times are in seconds,
+-- `starts` counted from the claim. Returns the claims that the worker no longer held, which change
+-- nothing. So repeating a call is harmless.
+CREATE OR REPLACE FUNCTION jobyard.complete_jobs(
+    claimer bigint, claims bigint[], starts double precision[], durations double precision[],
+    results text[], trace_ids text[], notes text[])
+RETURNS bigint[]
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off SET enable_mergejoin = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    filling constant smallint := (SELECT current_slot FROM jobyard.history);
+    worker_name constant text := (SELECT name FROM jobyard.worker WHERE id = claimer);
+    accepted bigint[];
+    freed text[];
+BEGIN
+    WITH gone AS (
+        DELETE FROM jobyard.live_job WHERE worker_id = claimer AND claim = ANY (claims) RETURNING *
+    ), done AS (
+        SELECT gone.*, gone.claimed_at + o.started * interval '1 second' AS started_at,
+               o.duration, o.result, o.trace_id, o.note
+        FROM gone
+        JOIN unnest(claims, starts, durations, results, trace_ids, notes)
+            o (claim, started, duration, result, trace_id, note) USING (claim)
+    ), kept AS (
+        INSERT INTO jobyard.finished_job (
+            id, seq, created_at, run_at, expires_at, started_at, finished_at, attempt, crashes, priority, slot,
+            restart_after_crash, lock_on_failure, state, type, queue, group_key, unique_key, schedule, reason,
+            worker, trace_id, args, meta, options, result, attempts)
+        SELECT id, seq, created_at, run_at, expires_at, started_at, started_at + duration * interval '1 second',
+               attempt, crashes, priority, filling, restart_after_crash, lock_on_failure, 'completed', type, queue,
+               group_key, unique_key, schedule, note, worker_name, trace_id, args, meta, options, result::json,
+               attempts
+        FROM done
+    ), counted AS (
+        INSERT INTO jobyard.tally (at, queue, type, completed, timed, duration_seconds, wait_seconds)
+        SELECT now, queue, type, count(*), count(*), sum(duration), sum(date_part('epoch', started_at - run_at))
+        FROM done GROUP BY queue, type
+    )
+    SELECT array_agg(claim), array_agg(group_key) FILTER (WHERE holds_group) INTO accepted, freed FROM gone;
+
+    IF freed IS NOT NULL THEN
+        PERFORM jobyard.pass_turns(freed);
+    END IF;
+    IF cardinality(accepted) = cardinality(claims) THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(SELECT unnest(claims) EXCEPT SELECT unnest(accepted));
+END $$;

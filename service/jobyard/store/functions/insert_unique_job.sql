@@ -1,0 +1,51 @@
+-- Applies one job's unique policy. The caller holds the key's row.
+-- Returns the job that was met and what was done about it, or NULLs when the job was added.
+CREATE OR REPLACE FUNCTION jobyard.insert_unique_job(job jobyard.new_job, OUT met uuid, OUT outcome text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    period constant interval := job.unique_period * interval '1 second';
+    since constant timestamptz := coalesce(now - period, '-infinity');
+    finished_counts constant boolean := job.unique_states && '{completed,cancelled,discarded}';
+    merges constant boolean := job.on_conflict NOT IN ('ignore', 'reject');
+BEGIN
+    job.unique_key := jobyard.key_of(job.unique_key, job.unique_by);
+
+    -- A job that is about to be cancelled or to expire will not do the work, so it stands in for nobody.
+    SELECT j.id INTO met FROM jobyard.live_job j
+    WHERE j.unique_key = job.unique_key AND j.state = ANY (job.unique_states) AND j.created_at > since
+      AND j.cancel_requested_at IS NULL
+      AND (j.expires_at IS NULL OR j.expires_at > now OR j.state IN ('active', 'discarded'))
+      AND NOT (merges AND j.state IN ('active', 'discarded'))
+    ORDER BY j.seq DESC LIMIT 1;
+
+    IF merges THEN
+        IF met IS NOT NULL THEN
+            outcome := jobyard.merge_into_job(met, job);
+        END IF;
+    ELSE
+        IF met IS NULL AND finished_counts THEN
+            -- A period may be longer than retention. A job that history has dropped counts as completed.
+            SELECT k.job_id INTO met FROM jobyard.unique_key k, jobyard.history h
+            WHERE k.key = job.unique_key AND k.created_at > since
+              AND coalesce(
+                  (SELECT f.state FROM jobyard.any_job f WHERE f.id = k.job_id AND f.finished_at IS NOT NULL),
+                  CASE WHEN period IS NOT NULL AND k.created_at < now - h.retention
+                            AND NOT EXISTS (SELECT FROM jobyard.live_job l WHERE l.id = k.job_id)
+                       THEN 'completed' END
+              ) = ANY (job.unique_states);
+        END IF;
+        IF met IS NOT NULL THEN
+            outcome := CASE job.on_conflict WHEN 'reject' THEN 'rejected' ELSE 'duplicate' END;
+        END IF;
+    END IF;
+
+    IF outcome IS NULL THEN
+        met := NULL;
+        PERFORM jobyard.insert_jobs(ARRAY[job]);
+        UPDATE jobyard.unique_key
+        SET job_id = job.id, created_at = now, counts_when_finished = finished_counts,
+            keep_until = now + greatest(period, interval '1 hour')
+        WHERE key = job.unique_key;
+    END IF;
+END $$;

@@ -1,0 +1,35 @@
+-- Turns the ring of history partitions. Each takes an eighth of the retention period, so a finished job
+-- is kept for that period and at most an eighth longer.
+CREATE OR REPLACE FUNCTION jobyard.prune_history() RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '50ms' SET jit = off AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    ring jobyard.history;
+    other smallint;
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(hashtext('jobyard.prune_history'), 0) THEN
+        RETURN;
+    END IF;
+    SELECT * INTO ring FROM jobyard.history;
+
+    SELECT min(slot) INTO other FROM jobyard.history_slot WHERE newest_at IS NULL AND slot <> ring.current_slot;
+    IF other IS NOT NULL AND ring.opened_at <= now - ring.retention / 8 THEN
+        -- Every job that enters history is counted, so the counts say when the last one did.
+        UPDATE jobyard.history_slot SET newest_at = least(now, greatest(
+            ring.opened_at,
+            (SELECT max(at) FROM jobyard.tally),
+            (SELECT max(at) + interval '1 minute' FROM jobyard.rollup)))
+        WHERE slot = ring.current_slot;
+        UPDATE jobyard.history SET current_slot = other, opened_at = now;
+    END IF;
+
+    FOR other IN SELECT slot FROM jobyard.history_slot WHERE newest_at < now - ring.retention LOOP
+        BEGIN
+            EXECUTE format('TRUNCATE jobyard.finished_job_%s', other);
+            UPDATE jobyard.history_slot SET newest_at = NULL WHERE slot = other;
+        EXCEPTION WHEN lock_not_available THEN
+            -- A backup or a report is reading it. Waiting would hold up every later reader.
+            EXIT;
+        END;
+    END LOOP;
+END $$;

@@ -1,0 +1,38 @@
+-- Makes jobs due now. A dead letter, or a cancelled or expired job, starts again from attempt 0; a job
+-- that is backing off or scheduled just stops waiting. Returns the jobs affected. A completed job is
+-- never among them, so a second click cannot repeat its work.
+CREATE OR REPLACE FUNCTION jobyard.retry_jobs(ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    job record;
+    retried uuid[] := '{}';
+BEGIN
+    WITH revived AS (
+        DELETE FROM jobyard.finished_job WHERE id = ANY (ids) AND state <> 'completed' RETURNING *
+    )
+    INSERT INTO jobyard.live_job (
+        id, seq, created_at, run_at, expires_at, finished_at, priority, restart_after_crash, lock_on_failure, state,
+        type, queue, group_key, unique_key, schedule, args, meta, options, attempts)
+    SELECT id, seq, created_at, run_at, expires_at, finished_at, priority, restart_after_crash, lock_on_failure,
+           'discarded', type, queue, group_key, unique_key, schedule, args, meta, options, attempts
+    FROM revived;
+
+    FOR job IN
+        UPDATE jobyard.live_job
+        SET state = jobyard.entry_state(now, group_key IS NOT NULL AND NOT holds_group), run_at = now,
+            attempt = CASE WHEN state = 'discarded' THEN 0 ELSE attempt END,
+            crashes = CASE WHEN state = 'discarded' THEN 0 ELSE crashes END,
+            -- The operator wants it run, so an expiry that has passed no longer applies.
+            expires_at = CASE WHEN expires_at > now THEN expires_at END,
+            finished_at = NULL, reason = NULL
+        WHERE id = ANY (ARRAY(
+            SELECT id FROM (SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE) locked
+            WHERE state IN ('discarded', 'retryable', 'scheduled')))
+        RETURNING id, state, queue, group_key
+    LOOP
+        retried := retried || job.id;
+        PERFORM jobyard.wake_for_job(job.state, job.queue, job.group_key, now);
+    END LOOP;
+    RETURN retried;
+END $$;

@@ -1,0 +1,70 @@
+-- Records attempts that ended without completing their jobs, and moves each job on.
+-- Returns each job's new state. A claim that the worker no longer holds changes nothing and gets no row.
+CREATE OR REPLACE FUNCTION jobyard.settle_attempts(claimer bigint, outcomes jobyard.outcome[])
+RETURNS TABLE (claim bigint, queue text, type text, state text)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    worker_name constant text := (SELECT name FROM jobyard.worker WHERE id = claimer);
+    o jobyard.outcome;
+    job record;
+    started timestamptz;
+    ended timestamptz;
+    due timestamptz;
+BEGIN
+    -- In claim order, which is the order in which every other writer locks running jobs.
+    FOR o IN SELECT * FROM unnest(outcomes) ORDER BY 1 LOOP
+        SELECT j.id, j.queue, j.type, j.attempt, j.run_at, j.claimed_at, j.cancel_requested_at INTO job
+        FROM jobyard.live_job j WHERE j.worker_id = claimer AND j.claim = o.claim FOR UPDATE;
+        CONTINUE WHEN NOT FOUND;
+
+        started := job.claimed_at + coalesce(o.started, 0) * interval '1 second';
+        ended := coalesce(started + o.duration * interval '1 second', now);
+        -- With no delay the job keeps its due time, and so its place in the queue.
+        due := coalesce(now + o.delay * interval '1 second', job.run_at);
+        state := CASE
+            WHEN job.cancel_requested_at IS NOT NULL THEN 'cancelled'
+            WHEN o.reason IS NOT NULL THEN 'discarded'
+            WHEN o.delay IS NULL OR due <= now THEN 'available'
+            WHEN o.outcome = 'snoozed' THEN 'scheduled'
+            ELSE 'retryable' END;
+
+        UPDATE jobyard.live_job j
+        SET state = CASE WHEN settle_attempts.state IN ('cancelled', 'discarded') THEN 'retryable'
+                         ELSE settle_attempts.state END,
+            worker_id = NULL, claim = NULL, claimed_at = NULL, cancel_requested_at = NULL, run_at = due,
+            args = coalesce(o.args, j.args),
+            attempt = j.attempt - (o.outcome IN ('unstarted', 'snoozed', 'interrupted', 'crashed'))::integer,
+            -- Crashes count in a row: a handler that got to its end did not kill its worker.
+            crashes = CASE WHEN o.outcome = 'crashed' THEN j.crashes + 1
+                           WHEN o.outcome IN ('unstarted', 'interrupted') THEN j.crashes ELSE 0 END,
+            attempts = CASE WHEN o.outcome = 'unstarted' THEN j.attempts ELSE
+                -- The first record and the latest 99 are kept, so that a job's row cannot grow for ever.
+                CASE WHEN jsonb_array_length(j.attempts) >= 100 THEN j.attempts - 1 ELSE coalesce(j.attempts, '[]') END
+                || jsonb_strip_nulls(jsonb_build_object(
+                    'attempt', j.attempt, 'max_attempts', o.max_attempts, 'outcome', o.outcome,
+                    'worker', worker_name, 'started_at', started, 'finished_at', ended,
+                    'error', o.error, 'trace_id', o.trace_id)) END
+        WHERE j.id = job.id;
+
+        IF o.outcome IN ('failed', 'timed_out') THEN
+            INSERT INTO jobyard.tally (at, queue, type, retried, timed, duration_seconds, wait_seconds)
+            VALUES (now, job.queue, job.type, (state IN ('available', 'retryable'))::integer, 1,
+                    o.duration, date_part('epoch', started - job.run_at));
+        END IF;
+
+        IF state = 'cancelled' THEN
+            PERFORM jobyard.archive_jobs(ARRAY[job.id], 'cancelled', NULL);
+        ELSIF state = 'discarded' THEN
+            PERFORM jobyard.bury_jobs(ARRAY[job.id], o.reason);
+        ELSE
+            PERFORM jobyard.wake_for_job(state, job.queue, NULL, due);
+        END IF;
+
+        claim := o.claim;
+        queue := job.queue;
+        type := job.type;
+        RETURN NEXT;
+    END LOOP;
+END $$;

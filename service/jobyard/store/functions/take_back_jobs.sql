@@ -1,0 +1,31 @@
+-- Settles the jobs of a worker that is gone.
+--
+-- Any of them may have killed it, so each is charged a crash, which is not an attempt. Workers run a job
+-- with three crashes alone, and only a job that was alone is parked: its neighbours never are.
+CREATE OR REPLACE FUNCTION jobyard.take_back_jobs(owner bigint) RETURNS TABLE (queue text, type text, state text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    crash_limit constant integer := 5;
+    shut_down constant boolean := EXISTS (SELECT FROM jobyard.worker w WHERE w.id = owner AND w.state = 'stopped');
+    alone constant boolean := (SELECT count(*) = 1 FROM jobyard.live_job WHERE worker_id = owner);
+    outcomes jobyard.outcome[];
+BEGIN
+    SELECT array_agg(json_populate_record(NULL::jobyard.outcome, CASE
+        WHEN shut_down AND restart_after_crash IS NOT FALSE
+        THEN json_build_object('claim', claim, 'outcome', 'interrupted')
+        ELSE json_build_object(
+            'claim', claim, 'outcome', 'crashed',
+            'reason', CASE WHEN NOT restart_after_crash THEN 'crashed'
+                           WHEN alone AND crashes + 1 >= crash_limit THEN 'keeps_crashing' END,
+            'error', json_build_object('type', 'WorkerLost', 'message',
+                CASE WHEN shut_down THEN 'The worker''s process ended while the handler was still running.'
+                     ELSE 'The worker stopped sending heartbeats while it held this job.' END))
+        END))
+    INTO outcomes
+    FROM (
+        SELECT claim, restart_after_crash, crashes FROM jobyard.live_job WHERE worker_id = owner
+        FOR UPDATE SKIP LOCKED
+    ) held;
+
+    RETURN QUERY SELECT s.queue, s.type, s.state FROM jobyard.settle_attempts(owner, outcomes) s;
+END $$;

@@ -1,0 +1,15 @@
+-- Hints that a queue has work or, with '', that upkeep has. Polling finds whatever a hint misses.
+--
+-- A commit that carries a NOTIFY takes a lock on the whole cluster, so of the open transactions only
+-- the one that gets the advisory lock sends the hint. The lock's key changes every 50 ms, so a long
+-- transaction silences only those that began with it, and no transaction holds over 256 such locks.
+CREATE OR REPLACE FUNCTION jobyard.wake_workers(queue text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_try_advisory_xact_lock(
+        hashtext('jobyard.wake') # (hashtext(queue) & 255),
+        ((date_part('epoch', transaction_timestamp()) * 20)::bigint & 2147483647)::integer
+    ) THEN
+        PERFORM pg_notify('jobyard.wake', queue);
+    END IF;
+END $$;

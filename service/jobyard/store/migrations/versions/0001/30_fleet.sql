@@ -1,0 +1,24 @@
+-- A queue needs no row to be used. It gets one when a worker serves it or an operator pauses it.
+CREATE TABLE jobyard.queue (
+    name text COLLATE "C" PRIMARY KEY,
+    paused_at timestamptz
+);
+
+CREATE TABLE jobyard.worker (
+    id bigint PRIMARY KEY,
+    name text NOT NULL,
+    host text NOT NULL,
+    pid integer NOT NULL,
+    version text NOT NULL,
+    -- stopping: it has shut down but for handlers that would not end, and lasts as long as they do.
+    state text NOT NULL CHECK (state IN ('running', 'draining', 'stopping', 'stopped', 'lost')),
+    concurrency integer NOT NULL,
+    queues jsonb NOT NULL,  -- each queue's own concurrency
+    types text[] NOT NULL,
+    busy integer NOT NULL DEFAULT 0,
+    stalled_seconds double precision NOT NULL DEFAULT 0,  -- how long its event loop has been blocked
+    lost_after interval NOT NULL,
+    started_at timestamptz NOT NULL DEFAULT now(),
+    heartbeat_at timestamptz NOT NULL DEFAULT now(),
+    reconnected_at timestamptz NOT NULL DEFAULT '-infinity'  -- the end of its last long silence
+) WITH (fillfactor = 50);

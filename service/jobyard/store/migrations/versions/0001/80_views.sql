@@ -1,0 +1,20 @@
+CREATE VIEW jobyard.any_job AS
+SELECT id, seq, type, queue, state, state = 'discarded' AS dead_letter, priority, attempt, crashes,
+       group_key, holds_group, lock_on_failure, unique_key, schedule, reason,
+       created_at, run_at, expires_at, claimed_at AS started_at, finished_at, cancel_requested_at,
+       worker_id, NULL::text AS worker, NULL::text AS trace_id,
+       args, meta, options, NULL::json AS result, attempts
+FROM jobyard.live_job
+UNION ALL
+SELECT id, seq, type, queue, state, false, priority, attempt, crashes,
+       group_key, false, lock_on_failure, unique_key, schedule, reason,
+       created_at, run_at, expires_at, started_at, finished_at, NULL::timestamptz,
+       NULL::bigint, worker, trace_id,
+       args, meta, options, result, attempts
+FROM jobyard.finished_job;
+
+CREATE VIEW jobyard.jobs AS
+SELECT id, type, queue, state, dead_letter, priority, attempt, crashes, group_key, schedule, reason,
+       created_at, run_at, expires_at, started_at, finished_at,
+       args::jsonb AS args, meta::jsonb AS meta, result::jsonb AS result
+FROM jobyard.any_job;

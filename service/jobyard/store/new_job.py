@@ -1,0 +1,125 @@
+"""A call as the database receives it."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from jobyard import storable
+from jobyard.errors import InvalidInput
+from jobyard.job import DEFAULT_QUEUE, Call
+from jobyard.options import Options
+from jobyard.unique import Unique
+
+
+class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
+    """Mirrors the SQL type `new_job`. Durations are in seconds."""
+
+    type: str
+    queue: str
+    args: msgspec.Raw
+    id: UUID | None = None
+    priority: int = 0
+    delay: float | None = None
+    run_at: datetime | None = None
+    expires_at: datetime | None = None
+    meta: dict[str, Any] | None = None
+    options: dict[str, Any] | None = None
+    restart_after_crash: bool | None = None
+    group_key: str | None = None
+    lock_on_failure: bool = False
+    unique_key: str | None = None
+    unique_by: dict[str, Any] | None = None
+    unique_period: float | None = None
+    unique_states: Sequence[str] | None = None
+    on_conflict: str | None = None
+
+
+def describe(call: Call) -> NewJob:
+    """Everything about a call but its id. Raises `InvalidInput` if its options contradict one another."""
+    if not isinstance(call, Call):
+        raise InvalidInput(
+            f"Only a call can be enqueued, not a {type(call).__name__}. Make one with your_job.bind(...)."
+        )
+    options = call.effective_options
+    delay = options.get("delay")
+    job = NewJob(
+        type=call.type,
+        queue=options.get("queue", DEFAULT_QUEUE),
+        args=msgspec.Raw(call.encoded_args),
+        priority=options.get("priority", 0),
+        delay=delay.total_seconds() if delay else None,
+        run_at=options.get("run_at"),
+        expires_at=options.get("expires_at"),
+        meta=dict(options.get("meta", ())) or None,
+        options=_for_the_worker(call.overrides) or None,
+        restart_after_crash=options.get("restart_after_crash"),
+        group_key=options.get("group"),
+        lock_on_failure=options.get("lock_on_failure", False),
+    )
+    if job.meta:
+        storable.to_json(job.meta, "meta")
+    if job.lock_on_failure and job.group_key is None:
+        raise InvalidInput(f"{call.type} has lock_on_failure but no group to lock. Give it one: group=...")
+    if job.run_at and job.expires_at and job.expires_at <= job.run_at:
+        raise InvalidInput(f"{call.type} would expire before it is due. Put expires_at after run_at.")
+    if isinstance(unique := options.get("unique"), Unique):
+        _apply_unique(job, call, unique)
+    return job
+
+
+def new_ids() -> Iterator[UUID]:
+    """Rising UUIDv7s: the time to a fraction of a millisecond, then a counter that starts at random."""
+    millisecond, rest = divmod(time.time_ns(), 1_000_000)
+    stamp = millisecond << 80 | 7 << 76 | rest * 4096 // 1_000_000 << 64 | 2 << 62
+    number = stamp | int.from_bytes(os.urandom(8)) >> 3
+    while True:
+        yield UUID(int=number)
+        number += 1
+
+
+def _for_the_worker(overrides: Options) -> dict[str, Any]:
+    # A job type's own retry and timeout are not stored, so a deploy changes them for waiting jobs too.
+    stored: dict[str, Any] = {}
+    if "retry" in overrides:
+        stored["retry"] = overrides["retry"].to_json()
+    if "timeout" in overrides:
+        stored["timeout"] = overrides["timeout"] and overrides["timeout"].total_seconds()
+    return stored
+
+
+def _apply_unique(job: NewJob, call: Call, unique: Unique) -> None:
+    job.on_conflict = unique.on_conflict
+    job.unique_states = unique.counted_states
+    job.unique_period = unique.period.total_seconds() if unique.period else None
+    items = _list_argument(call, unique) if unique.on_conflict == "append" else None
+    if items:
+        job.options = {**(job.options or {}), "items": items}
+    if unique.key is not None:
+        job.unique_key = unique.key
+        return
+
+    args = call.job.arguments.identity(call.encoded_args)
+    names = (list(args) if unique.args else []) if isinstance(unique.args, bool) else unique.args
+    for name in names:
+        if not call.job.arguments.accepts(name):
+            raise InvalidInput(f"Unique's args names {name!r}, but {call.type} has no such argument.")
+    job.unique_by = {"type": job.type, "args": {n: args[n] for n in names if n in args and n != items}}
+    if unique.queue:
+        job.unique_by["queue"] = job.queue
+    if unique.meta:
+        job.unique_by["meta"] = {name: (job.meta or {}).get(name) for name in unique.meta}
+
+
+def _list_argument(call: Call, unique: Unique) -> str:
+    lists = [name for name, value in call.args.items() if isinstance(value, list)]
+    if unique.items in lists or (unique.items is None and len(lists) == 1):
+        return unique.items or lists[0]
+    raise InvalidInput(
+        f"on_conflict='append' needs to know which list to add to, and this call to {call.type} has "
+        f"{', '.join(lists) or 'none'}. Pass one list, or name it with Unique(items=...)."
+    )

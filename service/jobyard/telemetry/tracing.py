@@ -1,0 +1,141 @@
+"""Spans for enqueues and attempts, named as OpenTelemetry's messaging conventions ask.
+
+With no provider set up, no span is made at all. No span holds a job's arguments.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
+from typing import Any, Protocol
+
+from opentelemetry import context, trace
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode, Tracer
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from jobyard.info import Failure
+from jobyard.telemetry.export import own_provider
+from jobyard.version import VERSION
+
+_W3C = TraceContextTextMapPropagator()
+_CARRIED = ("traceparent", "tracestate")
+_NOTHING = nullcontext()
+
+
+class Outgoing(Protocol):
+    meta: dict[str, Any] | None
+
+    @property
+    def id(self) -> object: ...
+    @property
+    def queue(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+
+
+def current_tracer() -> Tracer | None:
+    """From the app's provider if it has one, else from ours if the environment asks for export."""
+    provider: trace.TracerProvider | None = trace.get_tracer_provider()
+    if isinstance(provider, trace.ProxyTracerProvider):
+        provider = own_provider()
+    return _tracer_of(provider) if provider else None
+
+
+@lru_cache(maxsize=4)
+def _tracer_of(provider: trace.TracerProvider) -> Tracer | None:
+    tracer = provider.get_tracer("jobyard", VERSION)
+    return None if isinstance(tracer, trace.NoOpTracer) else tracer
+
+
+def enqueue_span(jobs: Sequence[Outgoing]) -> AbstractContextManager[None]:
+    """One span around an enqueue. Each job carries its context in `meta`, unless it already has one."""
+    tracer = current_tracer()
+    return _enqueue_span(tracer, jobs) if tracer else _NOTHING
+
+
+@contextmanager
+def _enqueue_span(tracer: Tracer, jobs: Sequence[Outgoing]) -> Iterator[None]:
+    queues, types = {job.queue for job in jobs}, {job.type for job in jobs}
+    attributes = _attributes("enqueue", "send")
+    if len(queues) == 1:
+        attributes["messaging.destination.name"] = jobs[0].queue
+    if len(types) == 1:
+        attributes["jobyard.job.type"] = jobs[0].type
+    if len(jobs) == 1:
+        attributes["messaging.message.id"] = str(jobs[0].id)
+    else:
+        attributes["messaging.batch.message_count"] = len(jobs)
+
+    name = f"enqueue {jobs[0].queue}" if len(queues) == 1 else "enqueue"
+    # The exception is not recorded: one from the caller's driver quotes the statement's parameters.
+    with tracer.start_as_current_span(
+        name,
+        kind=SpanKind.PRODUCER,
+        attributes=attributes,
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        carrier: dict[str, str] = {}
+        _W3C.inject(carrier)
+        for job in jobs:
+            if not job.meta or "traceparent" not in job.meta:
+                job.meta = (job.meta or {}) | carrier
+        try:
+            yield
+        except Exception as error:
+            span.set_attribute("error.type", type(error).__qualname__)
+            span.set_status(StatusCode.ERROR)
+            raise
+
+
+def start_attempt(
+    tracer: Tracer,
+    *,
+    queue: str,
+    job_type: str,
+    job_id: object,
+    attempt: int,
+    meta: Mapping[str, Any],
+    as_child: bool,
+) -> Span:
+    """Start an attempt's span. It owes nothing to whatever span the worker was started in."""
+    carrier = {name: meta[name] for name in _CARRIED if isinstance(meta.get(name), str)}
+    produced_in = _W3C.extract(carrier, context.Context())
+    producer = trace.get_current_span(produced_in).get_span_context()
+    attributes: dict[str, Any] = _attributes("process", "process") | {
+        "messaging.destination.name": queue,
+        "messaging.message.id": str(job_id),
+        "jobyard.job.type": job_type,
+        "jobyard.job.attempt": attempt,
+    }
+    return tracer.start_span(
+        f"process {queue}",
+        context=produced_in if as_child else context.Context(),
+        kind=SpanKind.CONSUMER,
+        attributes=attributes,
+        links=[Link(producer)] if producer.is_valid else None,
+    )
+
+
+def make_current(span: Span) -> None:
+    """For the rest of this task, and in threads that it starts with its context."""
+    context.attach(trace.set_span_in_context(span, context.Context()))
+
+
+def trace_id_of(span: Span) -> str | None:
+    """None if the span is not sampled, so that nothing links to a trace that was never kept."""
+    ids = span.get_span_context()
+    return trace.format_trace_id(ids.trace_id) if ids.trace_flags.sampled else None
+
+
+def end_attempt(span: Span, outcome: str, failure: Failure | None) -> None:
+    span.set_attribute("jobyard.job.outcome", outcome)
+    if failure:
+        span.set_attribute("error.type", failure.type)
+        span.set_status(StatusCode.ERROR, failure.message)
+        details = {"type": failure.type, "message": failure.message, "stacktrace": failure.traceback or ""}
+        span.add_event("exception", {f"exception.{name}": value for name, value in details.items()})
+    span.end()
+
+
+def _attributes(name: str, kind: str) -> dict[str, Any]:
+    return {"messaging.system": "jobyard", "messaging.operation.name": name, "messaging.operation.type": kind}

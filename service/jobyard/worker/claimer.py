@@ -1,0 +1,196 @@
+"""Claims jobs in batches, as the slots ask for them."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from operator import itemgetter
+from time import monotonic
+
+from jobyard.store.database import Connection
+from jobyard.telemetry.metrics import Series, WorkerMetrics
+from jobyard.worker.attempt import Attempt
+from jobyard.worker.completer import Completer
+from jobyard.worker.handler import Handler
+from jobyard.worker.heartbeat import Heartbeat
+from jobyard.worker.loop import Loop
+from jobyard.worker.slots import HORIZON, MOST_AHEAD, Lane, Slots
+
+log = logging.getLogger("jobyard")
+
+SUSPECT_AFTER_CRASHES = 3  # take_back_jobs.sql counts on this
+_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+_START: tuple[int, datetime | None, int] = (101, None, 0)
+_RESCAN_EVERY = 0.15
+_RESCAN_AFTER_HINT = 0.02
+_STALE_AFTER = 3 * HORIZON
+_FIRST_POLL = 0.01
+_STRAYS_EVERY = 10.0
+
+
+@dataclass
+class _Scan:
+    """How far into a queue the claims have got. Going back to the start finds late commits and new priorities."""
+
+    position: tuple[int, datetime | None, int] = _START
+    rescanned_at: float = 0.0
+    hinted: bool = False
+    ahead_refused: bool = False
+    """The last claim stopped short, perhaps at a job that may only be claimed for a free slot."""
+    kinds: dict[str, tuple[Handler, Series]] = field(default_factory=dict)
+
+
+class Claimer(Loop):
+    name = "claimer"
+
+    def __init__(
+        self,
+        connection: Connection,
+        handlers: Mapping[str, Handler],
+        slots: Slots,
+        completer: Completer,
+        heartbeat: Heartbeat,
+        metrics: WorkerMetrics,
+        poll_interval: float,
+    ) -> None:
+        super().__init__()
+        self.claiming = True
+        self.in_flight = False
+        self._connection = connection
+        self._handlers = handlers
+        self._types = list(handlers)
+        self._no_restart_types = [name for name, handler in handlers.items() if not handler.restarts]
+        self._slots = slots
+        self._completer = completer
+        self._heartbeat = heartbeat
+        self._metrics = metrics
+        self._scans = {name: _Scan() for name in slots.lanes}
+        self._next_claim = 1
+        self._one_at_a_time = False
+        self._poll_interval = poll_interval
+        self._poll_gap = _FIRST_POLL
+        self._poll_at = 0.0
+        self._strays_at = monotonic() + _STRAYS_EVERY
+
+    def hint(self, queue: str) -> None:
+        """The queue probably has work."""
+        if lane := self._slots.lanes.get(queue):
+            lane.has_work = self._scans[queue].hinted = True
+            self.wake()
+
+    def poll_now(self) -> None:
+        self._poll_at = 0.0
+        self.wake()
+
+    async def step(self) -> float:
+        slots, now = self._slots, monotonic()
+        slots.hand_back(claimed_before=now - _STALE_AFTER)
+        if now >= self._strays_at:
+            await self._hand_back_strays()
+        if slots.suspect:
+            if self._completer.idle:
+                slots.start_suspect()
+            return HORIZON
+        if not self.claiming:
+            return self._poll_interval
+        # More claims would only add to the jobs that are run again should this worker be given up.
+        if self._completer.behind or now > self._heartbeat.lease.good_until:
+            return 0.005 if self._completer.behind and not self._completer.problem else HORIZON
+
+        if now >= self._poll_at:
+            await self._poll()
+        slots.dispatch()
+        claimed = [await self._top_up(lane) for lane in slots.lanes.values()]
+        if any(claimed):
+            # Hints are coalesced, so more jobs may have come unannounced. Look again soon, then less often.
+            self._poll_gap = _FIRST_POLL
+            self._poll_at = min(self._poll_at, monotonic() + _FIRST_POLL)
+            return 0
+        until_poll = self._poll_at - monotonic()
+        return min(until_poll, HORIZON) if any(lane.ready for lane in slots.lanes.values()) else until_poll
+
+    async def _poll(self) -> None:
+        if quiet := [name for name, lane in self._slots.lanes.items() if not lane.has_work]:
+            for (queue,) in await self._connection.fetch("SELECT jobyard.find_work($1, $2)", quiet, self._types):
+                self._slots.lanes[queue].has_work = True
+        self._poll_gap = min(self._poll_gap * 4, self._poll_interval)
+        self._poll_at = monotonic() + self._poll_gap
+
+    async def _top_up(self, lane: Lane) -> bool:
+        """Claim for the lane if it needs it, and return whether a claim was made."""
+        if not (lane.has_work or lane.reserved) or self._slots.suspect or not self.claiming:
+            return False
+        scan, now = self._scans[lane.name], monotonic()
+        ahead = 0 if scan.ahead_refused else lane.worth_claiming_ahead(now)
+        free, waiting = lane.reserved, len(lane.ready)
+        if not free and (waiting > ahead // 2 or not ahead):
+            lane.refill_at = ahead // 2 if ahead else -1
+            return False
+        most = 1 if self._one_at_a_time else min(free + max(ahead - waiting, 0), MOST_AHEAD)
+        free = min(free, most)
+
+        if now - scan.rescanned_at > (_RESCAN_AFTER_HINT if scan.hinted else _RESCAN_EVERY):
+            scan.position = _START
+        if scan.position is _START:
+            scan.rescanned_at, scan.hinted = now, False
+        attempts = await self._claim(lane, scan, free, most)
+
+        scan.ahead_refused = len(attempts) < most
+        if len(attempts) < free:
+            # A hint that no scan from the start has followed yet still stands.
+            lane.has_work, scan.position = scan.hinted, _START
+        self._hand_over(lane, attempts)
+        return True
+
+    async def _claim(self, lane: Lane, scan: _Scan, free: int, most: int) -> list[Attempt]:
+        lease, first = self._heartbeat.lease, self._next_claim
+        self._next_claim += most
+        self.in_flight = True
+        try:
+            rows = await self._connection.fetch(
+                _CLAIM,
+                lease.id,
+                first,
+                lane.name,
+                self._types,
+                self._no_restart_types,
+                free,
+                most,
+                *scan.position,
+            )
+        except Exception:
+            self._strays_at = 0.0  # It may have committed.
+            raise
+        finally:
+            self.in_flight = False
+        if not rows:
+            return []
+        rows.sort(key=itemgetter(0))
+        scan.position = rows[-1]["priority"], rows[-1]["run_at"], rows[-1]["seq"]
+        kinds, now = scan.kinds, monotonic()
+        for name in {row["type"] for row in rows} - kinds.keys():
+            kinds[name] = self._handlers[name], self._metrics.series(lane.name, name)
+        return [Attempt(row, lane, *kinds[row["type"]], lease, now) for row in rows]
+
+    def _hand_over(self, lane: Lane, attempts: list[Attempt]) -> None:
+        suspect = next((a for a in attempts if a.row["crashes"] >= SUSPECT_AFTER_CRASHES), None)
+        self._one_at_a_time = suspect is not None
+        if not self.claiming:
+            lane.ready.extend(attempts)
+            self._slots.hand_back()
+        elif suspect:
+            log.warning("Job %s was there for %d crashes, so it will run alone.", suspect, suspect.row["crashes"])
+            lane.ready.extend(attempt for attempt in attempts if attempt is not suspect)
+            self._scans[lane.name].position, lane.has_work = _START, True
+            self._slots.isolate(suspect)
+        else:
+            self._slots.fill(lane, attempts)
+
+    async def _hand_back_strays(self) -> None:
+        # Only this loop claims, so no claim of its own is under way.
+        held = [attempt.claim for attempt in (*self._slots.held(), *self._completer.unwritten())]
+        sql = "SELECT jobyard.hand_back_strays($1, $2)"
+        [(count,)] = await self._connection.fetch(sql, self._heartbeat.lease.id, held)
+        if count:
+            log.warning("Handed back %d jobs whose claim this worker never heard of.", count)
+        self._strays_at = monotonic() + _STRAYS_EVERY

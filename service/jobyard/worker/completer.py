@@ -1,0 +1,137 @@
+"""Writes outcomes in batches: whatever has gathered since the last write."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+import msgspec
+
+from jobyard.store.database import Connection
+from jobyard.worker.attempt import Attempt
+from jobyard.worker.loop import Loop
+
+log = logging.getLogger("jobyard")
+
+_COMPLETE = "SELECT jobyard.complete_jobs($1, $2, $3, $4, $5, $6, $7)"
+_SETTLE = (
+    "SELECT claim, state FROM jobyard.settle_attempts($1,"
+    " ARRAY(SELECT o FROM json_populate_recordset(NULL::jobyard.outcome, $2) o))"
+)
+_MOST_COMPLETIONS = 2000
+_MOST_OTHERS = 500
+_MOST_RESULT_BYTES = 16 * 1024 * 1024
+_BEHIND_AT = 5000
+_GATHER_FOR = 0.01
+
+
+class Completer(Loop):
+    """A write that fails is repeated until it lands. The handler is not run again for it."""
+
+    name = "completer"
+
+    def __init__(self, connection: Connection, on_requeued: Callable[[set[str]], None]) -> None:
+        super().__init__()
+        self._connection = connection
+        self._on_requeued = on_requeued
+        self._completed: list[Attempt] = []
+        self._others: list[Attempt] = []
+
+    def add(self, attempt: Attempt) -> None:
+        batch = self._completed if attempt.outcome is None else self._others
+        if not batch:
+            self.wake()
+        batch.append(attempt)
+
+    def unwritten(self) -> list[Attempt]:
+        return self._completed + self._others
+
+    @property
+    def idle(self) -> bool:
+        return not (self._completed or self._others)
+
+    @property
+    def behind(self) -> bool:
+        return self.problem is not None or len(self._completed) + len(self._others) > _BEHIND_AT
+
+    async def step(self) -> float:
+        if 0 < len(self._completed) < _MOST_COMPLETIONS // 4 and self._completed[-1].lane.ready:
+            # More are about to finish, and a statement costs about as much as fifty rows.
+            await asyncio.sleep(_GATHER_FOR)
+        if self._completed:
+            batch = _within_result_limit(_first_lease(self._completed[:_MOST_COMPLETIONS]))
+            await self._complete(batch)
+            del self._completed[: len(batch)]
+        if self._others:
+            batch = _first_lease(self._others[:_MOST_OTHERS])
+            await self._settle(batch)
+            del self._others[: len(batch)]
+        return 1 if self.idle else 0
+
+    async def _complete(self, batch: list[Attempt]) -> None:
+        [(refused,)] = await self._connection.fetch(
+            _COMPLETE,
+            batch[0].lease.id,
+            [attempt.row[0] for attempt in batch],
+            [attempt.started - attempt.claimed for attempt in batch],
+            [attempt.duration for attempt in batch],
+            _unless_all_none([attempt.result for attempt in batch]),
+            _unless_all_none([attempt.trace_id for attempt in batch]),
+            _unless_all_none([attempt.note for attempt in batch]),
+        )
+        for attempt in self._accepted(batch, set(refused)):
+            attempt.series.completed += 1
+        if queues := {attempt.queue for attempt in batch if attempt.row["group_key"]}:
+            self._on_requeued(queues)
+
+    async def _settle(self, batch: list[Attempt]) -> None:
+        states = dict(await settle(self._connection, batch))
+        for attempt in self._accepted(batch, {attempt.claim for attempt in batch} - states.keys()):
+            outcome = attempt.outcome
+            if outcome and outcome.error and states.get(attempt.claim) != "cancelled":
+                attempt.series.failed += outcome.reason is not None
+                attempt.series.retried += outcome.reason is None
+        self._on_requeued({attempt.queue for attempt in batch if states.get(attempt.claim) == "available"})
+
+    def _accepted(self, batch: list[Attempt], refused: set[int]) -> Iterable[Attempt]:
+        # After a failed write, a refusal under a lease that still holds means that the write had landed.
+        if not refused or (self.problem and batch[0].lease.good_until):
+            return batch
+        late = [attempt for attempt in batch if attempt.claim in refused and attempt.duration]
+        if late:
+            log.warning("Refused %d outcomes, such as job %s's: this worker had lost its lease.", len(late), late[0])
+        return (attempt for attempt in batch if attempt.claim not in refused)
+
+
+async def settle(connection: Connection, batch: Sequence[Attempt]) -> list[tuple[int, str]]:
+    """Write outcomes other than completion, all of one lease. Returns each accepted claim's new state."""
+    outcomes = [_as_json(attempt) for attempt in batch]
+    return await connection.fetch(_SETTLE, batch[0].lease.id, msgspec.json.encode(outcomes).decode())
+
+
+def _as_json(attempt: Attempt) -> dict[str, object]:
+    assert attempt.outcome
+    written: dict[str, object] = {"claim": attempt.claim, **msgspec.to_builtins(attempt.outcome)}
+    if attempt.outcome.outcome != "unstarted":
+        written |= {
+            "started": attempt.started - attempt.claimed,
+            "duration": attempt.duration,
+            "trace_id": attempt.trace_id,
+            "args": attempt.remaining_args and msgspec.Raw(attempt.remaining_args),
+        }
+    return written
+
+
+def _first_lease(attempts: list[Attempt]) -> list[Attempt]:
+    return list(next(groupby(attempts, attrgetter("lease")))[1])
+
+
+def _within_result_limit(batch: list[Attempt]) -> list[Attempt]:
+    while sum(len(attempt.result) for attempt in batch if attempt.result) > _MOST_RESULT_BYTES:
+        batch = batch[: len(batch) // 2]
+    return batch
+
+
+def _unless_all_none(values: list[str | None]) -> list[str | None]:
+    return values if any(values) else []

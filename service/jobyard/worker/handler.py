@@ -1,0 +1,24 @@
+"""A job type as one worker runs it."""
+
+import inspect
+from typing import Any
+
+from jobyard.job import Job
+from jobyard.retry import Retry
+
+
+class Handler:
+    """Whatever can be worked out once for a job type, so that no attempt has to."""
+
+    __slots__ = ("decode", "function", "is_async", "job", "restarts", "retry", "timeout")
+
+    def __init__(self, job: Job[...], default_retry: Retry) -> None:
+        job.arguments.prepare()
+        self.job = job
+        self.decode = job.arguments.decode
+        self.function: Any = job.handler
+        self.is_async = inspect.iscoroutinefunction(job.handler)
+        self.retry = job.declared.get("retry", Retry()).over(default_retry)
+        timeout = job.declared.get("timeout")
+        self.timeout = timeout.total_seconds() if timeout else None
+        self.restarts = job.declared.get("restart_after_crash", True)

@@ -1,0 +1,168 @@
+"""Keeps the worker's lease.
+
+It runs in a thread, with an event loop and a connection of its own, so that a handler which blocks the
+worker's loop or uses up its connections costs no job its lease.
+"""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from time import monotonic
+from typing import Literal
+
+import msgspec
+
+from jobyard.durations import format_duration
+from jobyard.store.database import Connection, Database
+from jobyard.version import VERSION
+from jobyard.worker.completer import settle
+from jobyard.worker.lease import Lease
+from jobyard.worker.loop import Loop
+from jobyard.worker.slots import Slots
+
+log = logging.getLogger("jobyard")
+
+_LONGEST_INTERVAL = 2.0
+_STALL_AFTER = 1.0
+_STOPPING_LEASE = 3.0
+
+
+class Heartbeat(Loop):
+    name = "heartbeat"
+
+    def __init__(
+        self,
+        database: Database,
+        slots: Slots,
+        lost_after: float,
+        about: Mapping[str, object],
+        on_lease: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self.lease = Lease()
+        self.state: Literal["running", "draining", "stopping"] = "running"
+        self.needed: Callable[[], bool] = lambda: True
+        """The thread ends once this is false."""
+        self._connection = Connection(database, "heartbeat")
+        self._slots = slots
+        self._lost_after = lost_after
+        self._about = about
+        self._on_lease = on_lease
+        self._registered = False
+        self._worker_loop = asyncio.get_running_loop()
+        self._own_loop = asyncio.new_event_loop()
+        self._pinged_at: float | None = None
+        self._stall_reported = False
+
+    def start(self) -> None:
+        threading.Thread(target=self._live, name="jobyard-heartbeat", daemon=True).start()
+
+    def beat_now(self) -> None:
+        with suppress(RuntimeError):  # It has ended.
+            self._own_loop.call_soon_threadsafe(self.wake)
+
+    @property
+    def stalled_for(self) -> float:
+        """For how many seconds, at least, the worker's event loop has been blocked."""
+        since = self._pinged_at
+        return 0.0 if since is None else monotonic() - since
+
+    async def step(self) -> float:
+        if not self.needed():
+            raise asyncio.CancelledError
+        sent = monotonic()
+        length = min(self._lost_after, _STOPPING_LEASE) if self.state == "stopping" else self._lost_after
+        deadline = max(length / 4, 1.0)
+        stalled = self.stalled_for
+        self._ping_the_loop()
+
+        if not self._registered:
+            await self._register(deadline)
+        [(to_cancel,)] = await self._connection.fetch(
+            "SELECT jobyard.renew_lease($1, $2, $3, $4, $5)",
+            *(self.lease.id, self.state, length, len(self._slots.running), stalled),
+            deadline=deadline,
+        )
+        if to_cancel is None:
+            return self._start_afresh()
+
+        lease, had_lapsed = self.lease, self.lease.good_until < monotonic()
+        lease.good_until = sent + length
+        if had_lapsed:
+            self._in_worker_loop(self._on_lease)
+        if claims := set(to_cancel):
+            self._in_worker_loop(lambda: self._slots.interrupt("cancelled", lambda a: a.claim in claims))
+        if stalled > _STALL_AFTER and self.state != "stopping":
+            await self._cope_with_stall(stalled)
+        return min(length / 6, _LONGEST_INTERVAL)
+
+    def _live(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._own_loop) as runner:
+            runner.run(self._run_then_close())
+
+    async def _run_then_close(self) -> None:
+        try:
+            with suppress(asyncio.CancelledError):
+                await self.run()
+        finally:
+            self._connection.close()
+
+    async def _register(self, deadline: float) -> None:
+        host, pid = socket.gethostname(), os.getpid()
+        row = {
+            **self._about,
+            "id": self.lease.id,
+            "name": f"{host}:{pid}:{self.lease.id & 0xFFFF:04x}",
+            "host": host,
+            "pid": pid,
+            "version": VERSION,
+            "state": self.state,
+            "lost_after": f"{self._lost_after} seconds",
+        }
+        sql = "SELECT jobyard.register_worker($1)"
+        await self._connection.fetch(sql, msgspec.json.encode(row).decode(), deadline=deadline)
+        self._registered = True
+
+    def _start_afresh(self) -> float:
+        lost = self.lease
+        lost.good_until = 0.0
+        if not self.needed():
+            return 0
+        log.error(
+            "This worker lost its lease: it was silent for over %s. Its jobs have gone to others, "
+            "so it is stopping their handlers and starting afresh.",
+            format_duration(self._lost_after),
+        )
+        self.lease, self._registered = Lease(), False
+        self._in_worker_loop(lambda: self._slots.interrupt("interrupted", lambda a: a.lease is lost))
+        return 0
+
+    def _ping_the_loop(self) -> None:
+        def answer() -> None:
+            self._pinged_at, self._stall_reported = None, False
+
+        if self._pinged_at is None:
+            self._pinged_at = monotonic()
+            self._in_worker_loop(answer)
+
+    async def _cope_with_stall(self, seconds: float) -> None:
+        if not self._stall_reported:
+            self._stall_reported = True
+            task = asyncio.current_task(self._worker_loop)
+            culprit = next((attempt for attempt in list(self._slots.running) if attempt.task is task), None)
+            log.warning(
+                "The event loop has been blocked for %s by %s. Blocking calls belong in a plain def handler.",
+                format_duration(seconds),
+                f"job {culprit}" if culprit else "code outside any job",
+            )
+        unstarted = [attempt for lane in self._slots.lanes.values() for attempt in lane.take_ready()]
+        if unstarted := [attempt for attempt in unstarted if attempt.lease is self.lease]:
+            await settle(self._connection, unstarted)
+
+    def _in_worker_loop(self, callback: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # It has closed.
+            self._worker_loop.call_soon_threadsafe(callback)

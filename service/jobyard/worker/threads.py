@@ -1,0 +1,66 @@
+"""Threads for sync handlers."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import TypeAlias
+
+_Ending: TypeAlias = tuple[object, BaseException | None]
+
+
+class Threads:
+    """As many threads as there are sync handlers running, reused.
+
+    Unlike the standard pool's they are daemons, so a handler that never ends cannot keep the process
+    from exiting.
+    """
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._idle = 0
+
+    async def call(self, function: Callable[[], object]) -> _Ending:
+        """What the function returned or raised. Exceptions come as values: a future refuses some of them."""
+        loop = asyncio.get_running_loop()
+        ended: asyncio.Future[_Ending] = loop.create_future()
+        context = contextvars.copy_context()
+
+        def deliver(ending: _Ending) -> None:
+            self._idle += 1
+            if not ended.done():
+                ended.set_result(ending)
+
+        def work() -> None:
+            ending: _Ending
+            try:
+                ending = context.run(function), None
+            except BaseException as error:
+                ending = None, error
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(deliver, ending)
+
+        if self._idle:
+            self._idle -= 1
+        else:
+            thread = threading.Thread(target=self._serve, name=f"jobyard-{len(self._threads) + 1}", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._work.put(work)
+        return await ended
+
+    def close(self) -> None:
+        """Each thread ends as soon as it is idle."""
+        for _ in self._threads:
+            self._work.put(None)
+
+    def any_alive(self) -> bool:
+        return any(thread.is_alive() for thread in self._threads)
+
+    def _serve(self) -> None:
+        while work := self._work.get():
+            work()
+            del work

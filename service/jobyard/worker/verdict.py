@@ -1,0 +1,98 @@
+"""Decides what an attempt's ending means for its job."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+
+import msgspec
+
+from jobyard import storable
+from jobyard.context import Discard, Snooze
+from jobyard.durations import format_duration
+from jobyard.info import Failure
+from jobyard.store.address import Address
+from jobyard.worker import failures
+from jobyard.worker.attempt import Attempt, Outcome
+
+log = logging.getLogger("jobyard")
+
+
+def judge(attempt: Attempt, result: object, error: BaseException | None, address: Address) -> None:
+    """Set the attempt's outcome, or its result if it completed."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]  # raised inside a TaskGroup
+    outcome = attempt.outcome = _outcome(attempt, error, address)
+    if outcome is None:
+        _keep_result(attempt, result, address)
+        return
+    if attempt.done_items:
+        attempt.remaining_args = _without_done_items(attempt)
+    if outcome.error:
+        outcome.max_attempts = attempt.max_attempts
+        _log_failure(attempt, outcome, outcome.error)
+
+
+def _outcome(attempt: Attempt, error: BaseException | None, address: Address) -> Outcome | None:
+    if isinstance(error, Discard):
+        return Outcome("failed", reason="discarded", error=failures.describe(error, attempt.row, address))
+    if attempt.stop == "timed_out":
+        limit = attempt.timeout or 0
+        failure = Failure("TimeoutError", f"The attempt ran past its timeout of {format_duration(limit)}.")
+        if error is not None:  # It shows where the handler had got to.
+            failure = replace(failure, traceback=failures.describe(error, attempt.row, address).traceback)
+        return _retry_or_give_up(attempt, Outcome("timed_out", error=failure), TimeoutError)
+    # A thread that never learned that it should stop has done its work as usual, and is judged so.
+    if attempt.stop is not None and attempt.stop_noticed:
+        return Outcome(attempt.stop)
+    if error is None:
+        return None
+    if isinstance(error, Snooze):
+        return Outcome("snoozed", delay=error.delay.total_seconds())
+    failed = Outcome("failed", error=failures.describe(error, attempt.row, address))
+    if attempt.kwargs is None:
+        return replace(failed, reason="bad_arguments")
+    return _retry_or_give_up(attempt, failed, type(error))
+
+
+def _retry_or_give_up(attempt: Attempt, outcome: Outcome, kind: type[BaseException]) -> Outcome:
+    policy, number = attempt.retry, attempt.row["attempt"]
+    if not policy.allows(kind):
+        return replace(outcome, reason="not_retryable")
+    if number >= attempt.max_attempts:
+        return replace(outcome, reason="exhausted")
+    return replace(outcome, delay=policy.delay_after(number).total_seconds())
+
+
+def _keep_result(attempt: Attempt, result: object, address: Address) -> None:
+    # The work is done. Failing the job for its result would only do the work again.
+    try:
+        if result is not None:
+            attempt.result = storable.to_json(storable.to_plain(result, "The result", mend=True), "The result").decode()
+    except BaseException as error:
+        attempt.note = failures.describe(error, attempt.row, address).message
+        log.warning("Job %s completed, but its result was not kept: %r", attempt, attempt.note)
+
+
+def _without_done_items(attempt: Attempt) -> str:
+    def spelling(item: object) -> bytes:
+        return msgspec.json.encode(storable.to_plain(item, "An item", sort=True))
+
+    # Decoded afresh, because the handler may have changed its own copy of the list.
+    name = attempt.options["items"]
+    stored = msgspec.json.decode(attempt.row["args"])
+    done = Counter(map(spelling, attempt.done_items))
+    remaining = []
+    for raw, item in zip(stored[name], attempt.handler.decode(attempt.row["args"])[name], strict=True):
+        if done[key := spelling(item)]:
+            done[key] -= 1
+        else:
+            remaining.append(raw)
+    return msgspec.json.encode(stored | {name: remaining}).decode()
+
+
+def _log_failure(attempt: Attempt, outcome: Outcome, failure: Failure) -> None:
+    what = f"Job {attempt} failed on attempt {attempt.row['attempt']} with {failure.type}: {failure.message[:200]!r}"
+    if outcome.delay is None:
+        log.error("%s. It is now a dead letter.", what)
+    else:
+        log.warning("%s. It will be retried in %s.", what, format_duration(outcome.delay))

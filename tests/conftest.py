@@ -1,0 +1,142 @@
+"""Every test gets a database of its own, copied from a migrated template on a real PostgreSQL."""
+
+import asyncio
+import itertools
+import os
+from datetime import timedelta
+
+import asyncpg
+import hypothesis
+import psycopg
+import pytest
+
+from jobyard import Client, Worker
+from jobyard.cluster import PrivateCluster
+from jobyard.store.database import Database
+from jobyard.store.migrate import migrate
+from tests.support import eventually
+from tests.support.processes import Process
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+for variable in list(os.environ):
+    if variable.startswith(("JOBYARD_", "OTEL_", "DATABASE_URL")) and variable != "JOBYARD_POSTGRES_BIN":
+        del os.environ[variable]
+
+_numbers = itertools.count()
+
+
+def url_of(cluster, database):
+    return cluster.url.replace("/postgres?", f"/{database}?")
+
+
+def administer(cluster, statement):
+    with psycopg.connect(cluster.url, autocommit=True) as connection:
+        connection.execute(statement)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    settings = {"fsync": "off", "full_page_writes": "off", "max_connections": "200"}
+    with PrivateCluster(tmp_path_factory.mktemp("postgres"), settings=settings) as running:
+        administer(running, "CREATE DATABASE migrated")
+        asyncio.run(migrate(Database.at(url_of(running, "migrated"))))
+        yield running
+
+
+def _database(cluster, template):
+    name = f"test_{next(_numbers)}"
+    administer(cluster, f"CREATE DATABASE {name} TEMPLATE {template}")
+    yield url_of(cluster, name)
+    administer(cluster, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def url(cluster):
+    """A migrated, empty database."""
+    yield from _database(cluster, "migrated")
+
+
+@pytest.fixture
+def bare_url(cluster):
+    """A database that has never been migrated."""
+    yield from _database(cluster, "template0")
+
+
+@pytest.fixture
+async def yard(url):
+    async with Client(url) as client:
+        yield client
+
+
+@pytest.fixture
+async def connect(url):
+    """Opens plain asyncpg connections to the test's database."""
+    opened = []
+
+    async def open_one():
+        opened.append(await asyncpg.connect(url))
+        return opened[-1]
+
+    yield open_one
+    for connection in opened:
+        connection.terminate()
+
+
+@pytest.fixture
+async def sql(connect):
+    return await connect()
+
+
+@pytest.fixture
+def advance_clock(sql):
+    """`await advance_clock(days=8)` moves the database's time for jobs, but not for workers' leases."""
+    offset = timedelta()
+
+    async def advance(**length):
+        nonlocal offset
+        offset += timedelta(**length)
+        await sql.execute(
+            "CREATE OR REPLACE FUNCTION jobyard.clock() RETURNS timestamptz LANGUAGE sql STABLE"
+            f" AS $$ SELECT statement_timestamp() + interval '{offset.total_seconds()} seconds' $$"
+        )
+
+    return advance
+
+
+@pytest.fixture
+async def start_worker(url):
+    """`await start_worker(*jobs, **settings)` runs a worker on the test's own loop. `.task` is its run."""
+    started = []
+
+    async def start(*jobs, url=url, **settings):
+        worker = Worker(url, jobs=jobs, **{"poll_interval": timedelta(milliseconds=50), **settings})
+        worker.task = asyncio.create_task(worker.run())
+        started.append(worker)
+        await eventually(lambda: worker.task.done() or worker.why_not_ready() is None)
+        if worker.task.done():
+            worker.task.result()
+        return worker
+
+    yield start
+    for worker in started:
+        worker.stop(grace=False)
+    await asyncio.gather(*(worker.task for worker in started if not worker.task.done()))
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """`spawn("worker", "module:worker", url=url)` starts a jobyard command in the test's folder."""
+    processes = []
+
+    def start(*arguments, url=None, cwd=tmp_path, **env):
+        if url:
+            env["JOBYARD_DATABASE_URL"] = url
+        processes.append(Process(arguments, tmp_path / f"process-{len(processes)}.log", env, cwd))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.end()
+        print(process.args[3:], process.output[-4000:])
