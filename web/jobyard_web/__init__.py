@@ -1,0 +1,1 @@
+"""The console, and the commands that serve it."""

@@ -1,0 +1,36 @@
+"""`/health`, `/ready` and `/metrics`."""
+
+from typing import Any
+
+from litestar import Request, Response, get
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import CollectorRegistry
+
+from jobyard.errors import DatabaseError
+
+
+@get("/health")
+async def health() -> str:
+    """The process answers. Restarting it would not mend the database, so that is left to `/ready`."""
+    return "ok\n"
+
+
+@get("/ready")
+async def ready(request: Request[Any, Any, Any]) -> Response[str]:
+    try:
+        await request.app.state.pool.check_schema()
+    except DatabaseError as error:
+        return Response(f"{error}\n", status_code=503)
+    return Response("ok\n")
+
+
+@get("/metrics")
+async def metrics(request: Request[Any, Any, Any]) -> Response[bytes]:
+    registry = CollectorRegistry()
+    for collector in request.app.state.collectors:
+        registry.register(collector)
+    encode, kind = choose_encoder(request.headers.get("Accept", ""))
+    return Response(encode(registry), headers={"Content-Type": kind})
+
+
+ROUTES = [health, ready, metrics]
