@@ -1,0 +1,1 @@
+"""Benchmarks: `make bench`. Their figures mean something only as ratios within one run."""
