@@ -32,7 +32,10 @@ def drain(cluster, contender):
 
 def main():
     runs = {"jobyard": [], "pgqueuer": []}
-    with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), settings={"shared_buffers": "512MB"}) as cluster:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        PrivateCluster(Path(folder), settings={"shared_buffers": "512MB"}) as cluster,
+    ):
         for _ in range(ROUNDS):
             for contender, results in runs.items():
                 results.append(drain(cluster, contender))

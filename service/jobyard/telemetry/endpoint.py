@@ -1,7 +1,6 @@
 """A worker's `/metrics`, `/health` and `/ready`, served from threads so that a blocked loop still answers."""
 
 import errno
-import logging
 import socket
 import threading
 from collections.abc import Callable
@@ -16,7 +15,6 @@ from prometheus_client.registry import Collector
 from jobyard.errors import JobyardError
 
 DEFAULT_PORT = 9464
-log = logging.getLogger("jobyard")
 
 
 class Probed(Protocol):
@@ -57,8 +55,6 @@ class Endpoint:
         self._server.socket = listener
         self._server.daemon_threads = True
         threading.Thread(target=self._server.serve_forever, name="jobyard-metrics", daemon=True).start()
-        if port != self.port != DEFAULT_PORT:
-            log.info("Serving /metrics, /health and /ready on %s, port %d.", host, self.port)
 
     def close(self) -> None:
         # Shutting the socket down first wakes the server's thread, which otherwise looks twice a second.
