@@ -4,21 +4,25 @@ from collections.abc import Sequence
 
 from litestar import Litestar
 from litestar.datastructures import State
+from litestar.exceptions import HTTPException
 from litestar.types import ASGIApp
 from prometheus_client.registry import Collector
 
-from jobyard.store.database import Database, Pool
-from jobyard_web import probes
+from jobyard.store.database import Database
+from jobyard_web import console, probes
+from jobyard_web.backend import Backend
+from jobyard_web.console.errors import error_page
 from jobyard_web.guard import guarded
 
 
 def create_app(database: Database, collectors: Sequence[Collector] = ()) -> ASGIApp:
-    """It connects when a request first needs to, and configures no logging."""
-    pool = Pool(database, "web", 4)
+    """It configures no logging."""
+    backend = Backend(database, collectors)
     app = Litestar(
-        probes.ROUTES,
-        state=State({"pool": pool, "collectors": collectors}),
-        on_shutdown=[lambda: pool.close()],
+        [*probes.ROUTES, console.router()],
+        state=State({"backend": backend, "pages": console.PAGES}),
+        exception_handlers={HTTPException: error_page},
+        on_shutdown=[lambda: backend.pool.close()],
         logging_config=None,
         openapi_config=None,
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from ipaddress import ip_address
-from typing import cast
 from urllib.parse import urlsplit
 
 from litestar.response.base import ASGIResponse
@@ -53,7 +52,7 @@ def guarded(app: ASGIApp) -> ASGIApp:
         if refusal is None and scope.get("method") not in _SAFE_METHODS:
             refusal = _why_cross_site(headers)
         answer = app if refusal is None else ASGIResponse(body=f"{refusal}\n", status_code=403, media_type="text/plain")
-        await cast(ASGIApp, answer)(scope, receive, send_with_headers)
+        await answer(scope, receive, send_with_headers)
 
     return guard
 

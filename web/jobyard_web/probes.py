@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from litestar import Request, Response, get
+from litestar import MediaType, Request, Response, get
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import CollectorRegistry
 
 from jobyard.errors import DatabaseError
+from jobyard_web.backend import Backend
+from jobyard_web.metrics import DatabaseMetrics
 
 
 @get("/health")
@@ -15,10 +17,11 @@ async def health() -> str:
     return "ok\n"
 
 
-@get("/ready")
+@get("/ready", media_type=MediaType.TEXT)
 async def ready(request: Request[Any, Any, Any]) -> Response[str]:
+    backend: Backend = request.app.state.backend
     try:
-        await request.app.state.pool.check_schema()
+        await backend.pool.check_schema()
     except DatabaseError as error:
         return Response(f"{error}\n", status_code=503)
     return Response("ok\n")
@@ -26,8 +29,13 @@ async def ready(request: Request[Any, Any, Any]) -> Response[str]:
 
 @get("/metrics")
 async def metrics(request: Request[Any, Any, Any]) -> Response[bytes]:
+    backend: Backend = request.app.state.backend
+    try:
+        snapshot = await backend.snapshots.take()
+    except DatabaseError:
+        snapshot = None
     registry = CollectorRegistry()
-    for collector in request.app.state.collectors:
+    for collector in (DatabaseMetrics(snapshot), *backend.collectors):
         registry.register(collector)
     encode, kind = choose_encoder(request.headers.get("Accept", ""))
     return Response(encode(registry), headers={"Content-Type": kind})

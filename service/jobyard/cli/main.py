@@ -10,8 +10,13 @@ from jobyard.version import VERSION
 
 # Each is imported only when it is used, so a worker loads neither SQLAlchemy nor the web server.
 _OWN = {
+    "dead": "jobyard.cli.dead:dead",
+    "groups": "jobyard.cli.groups:groups",
+    "jobs": "jobyard.cli.jobs:jobs",
     "migrate": "jobyard.cli.migrate:migrate",
+    "queues": "jobyard.cli.queues:queues",
     "worker": "jobyard.cli.worker:worker",
+    "workers": "jobyard.cli.workers:workers",
 }
 
 

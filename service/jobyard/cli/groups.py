@@ -1,0 +1,105 @@
+"""`jobyard groups`."""
+
+import click
+
+from jobyard import checks
+from jobyard.cli.jobs import brief, job_table
+from jobyard.cli.operating import (
+    Report,
+    after_flag,
+    confirm,
+    limit_flag,
+    operator_command,
+    table,
+    what_follows,
+    yes_flag,
+)
+from jobyard.errors import WrongState
+from jobyard.operations import wording
+from jobyard.operations.groups import Group, backlog, backlog_extent, get_group, locked_groups, open_groups
+from jobyard.operations.reading import now
+from jobyard.store import actions
+from jobyard.store.database import Pool
+
+
+@click.group()
+def groups() -> None:
+    """Inspect groups, and free locked ones."""
+
+
+@groups.command("list")
+@click.option("--locked/--open", default=None, help="Only locked groups, or only the others.")
+@limit_flag
+@after_flag
+@operator_command
+async def list_(pool: Pool, locked: bool | None, limit: int, after: str | None) -> Report:
+    """Groups that have unfinished jobs, locked ones first."""
+    if after is not None and locked is None:
+        raise click.UsageError("Say which list --after goes on with: pass --locked or --open.")
+    readers = {"locked": (True, locked_groups), "open": (False, open_groups)}
+    lists = {
+        name: await read(pool, after=after, limit=limit)
+        for name, (kind, read) in readers.items()
+        if locked in (None, kind)
+    }
+    rows = [_row(group) for listing in lists.values() for group in listing.items]
+    lines = table(("group", "status", "waiting", "turn of", "last error"), rows, empty="No groups match.")
+    more = [f"{line} --{name}" for name, listing in lists.items() for line in what_follows(listing)]
+    return Report(lists, [*lines, *more])
+
+
+@groups.command()
+@click.argument("key")
+@limit_flag
+@operator_command
+async def show(pool: Pool, key: str, limit: int) -> Report:
+    """Whose turn it is in a group, and its backlog in order."""
+    group, line, moment = await get_group(pool, key), await backlog(pool, key, limit=limit), await now(pool)
+    lines = [f"Group {key} is {'locked by' if group.locked else 'not locked. It is the turn of'}:"]
+    lines += job_table([group.holder] if group.holder else [], moment, empty="Nobody.")
+    lines += ["", f"Waiting, in order ({_waiting(group)}):", *job_table(line, moment, empty="Nobody.")]
+    return Report({**vars(group), "backlog": line}, lines)
+
+
+@groups.command(help=f"Retry the job that locked a group. {wording.RETRY_CULPRIT}")
+@click.argument("key")
+@operator_command
+async def retry(pool: Pool, key: str) -> Report:
+    culprit = await actions.unlock_group(pool, key, retry=True)
+    return Report({"group": key, "retried": culprit}, [f"Retried {culprit}. It runs first, then the backlog."])
+
+
+@groups.command(help=f"Skip the job that locked a group. {wording.SKIP_CULPRIT}")
+@click.argument("key")
+@yes_flag
+@operator_command
+async def unlock(pool: Pool, key: str, yes: bool) -> Report:
+    group = await get_group(pool, key)
+    if not (group.locked and group.holder):
+        raise WrongState(f"Group {checks.shown(key)} is not locked, so nothing was changed.")
+    confirm(f"Skip job {group.holder.id}? {wording.SKIP_CULPRIT}", yes)
+    culprit = await actions.unlock_group(pool, key, retry=False, culprit=group.holder.id)
+    return Report({"group": key, "skipped": culprit}, [f"Skipped {culprit}, and unlocked the group."])
+
+
+@groups.command(help=f"Cancel the jobs that wait in a group. {wording.CANCEL_BACKLOG}")
+@click.argument("key")
+@yes_flag
+@operator_command
+async def cancel_backlog(pool: Pool, key: str, yes: bool) -> Report:
+    waiting, up_to = await backlog_extent(pool, key)
+    cancelled = 0
+    if waiting:
+        confirm(f"Cancel {wording.count(waiting, 'job')}? {wording.CANCEL_BACKLOG}", yes)
+        cancelled = await actions.cancel_backlog(pool, key, up_to_seq=up_to)
+    return Report({"group": key, "cancelled": cancelled}, [f"Cancelled {wording.count(cancelled, 'job')}."])
+
+
+def _waiting(group: Group) -> str:
+    return f"{group.waiting:,}{'+' if group.waiting_capped else ''}"
+
+
+def _row(group: Group) -> tuple[object, ...]:
+    holder = group.holder
+    status = "locked" if group.locked else holder.state if holder else "waiting"
+    return group.key, status, _waiting(group), holder and holder.id, holder and brief(holder.error)

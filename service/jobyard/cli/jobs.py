@@ -1,0 +1,119 @@
+"""`jobyard jobs`."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import click
+import msgspec
+
+from jobyard.cli.operating import Report, after_flag, each_job, limit_flag, operator_command, table, what_follows
+from jobyard.durations import format_duration
+from jobyard.info import STATES, Failure, JobInfo
+from jobyard.operations.jobs import JobFilter, JobSummary, get_job, list_jobs
+from jobyard.operations.payloads import as_json
+from jobyard.operations.reading import now
+from jobyard.operations.waiting import why_waiting
+from jobyard.operations.wording import REASONS, relative
+from jobyard.store import actions
+from jobyard.store.database import Pool
+
+ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+
+
+def filter_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    for flag in (
+        click.option("--search", help="The end of an id, or part of a type or a group."),
+        click.option("--group", help="Only this group."),
+        click.option("--type", help="Only this job type."),
+        click.option("--queue", help="Only this queue."),
+    ):
+        command = flag(command)
+    return command
+
+
+def brief(error: Failure | None) -> str | None:
+    text = f"{error.type}: {error.message}" if error else None
+    return text[:77] + "..." if text and len(text) > 80 else text
+
+
+def job_table(found: list[JobSummary], moment: datetime, *, empty: str) -> list[str]:
+    rows = [
+        (job.id, job.type, job.queue, job.state, job.group, relative(job.created_at, moment), brief(job.error))
+        for job in found
+    ]
+    return table(("id", "type", "queue", "state", "group", "enqueued", "last error"), rows, empty=empty)
+
+
+@click.group()
+def jobs() -> None:
+    """Find, inspect, retry and cancel jobs."""
+
+
+@jobs.command("list")
+@click.option("--state", help=f"One of: {', '.join(STATES)}.")
+@filter_flags
+@limit_flag
+@after_flag
+@operator_command
+async def list_(pool: Pool, limit: int, after: str | None, **wanted: str | None) -> Report:
+    """Jobs, newest first."""
+    found = await list_jobs(pool, JobFilter.typed(**wanted), after=after, limit=limit)
+    return Report(found, [*job_table(found.items, await now(pool), empty="No jobs match."), *what_follows(found)])
+
+
+@jobs.command()
+@click.argument("job_id", metavar="ID")
+@operator_command
+async def show(pool: Pool, job_id: str) -> Report:
+    """One job, with its attempts and why it waits. Secret-looking values are masked."""
+    detail = await get_job(pool, job_id)
+    job, wait = detail.info, await why_waiting(pool, detail)
+    facts = {
+        "id": job.id,
+        "type": job.type,
+        "queue": job.queue,
+        "state": f"{job.state} (a dead letter)" if job.dead_letter else job.state,
+        "why": wait.sentence if wait else REASONS.get(job.reason or "", job.reason),
+        "waits for": wait and wait.blocker,
+        "group": f"{job.group} (locked by this job)" if detail.locks_group else job.group,
+        "worker": detail.worker,
+        "enqueued": job.created_at.isoformat(" ", "seconds"),
+        "due": job.run_at.isoformat(" ", "seconds"),
+        "finished": job.finished_at and job.finished_at.isoformat(" ", "seconds"),
+        "args": as_json(job.args, indent=0),
+        "meta": as_json(job.meta, indent=0) if job.meta else None,
+        "result": None if job.result is None else as_json(job.result, indent=0),
+    }
+    lines = [*(f"{name:<10} {value}" for name, value in facts.items() if value is not None), *_attempts(job)]
+    fields = msgspec.to_builtins(job, builtin_types=[Decimal])
+    return Report({**fields, "locks_group": detail.locks_group, "worker": detail.worker, "waiting": wait}, lines)
+
+
+@jobs.command()
+@ids_argument
+@operator_command
+async def retry(pool: Pool, ids: tuple[str, ...]) -> Report:
+    """Run failed, cancelled or delayed jobs now."""
+    return await each_job(ids, partial(actions.retry_job, pool), "Retried")
+
+
+@jobs.command()
+@ids_argument
+@operator_command
+async def cancel(pool: Pool, ids: tuple[str, ...]) -> Report:
+    """Cancel waiting jobs, and tell running ones to stop. A cancelled job can be retried."""
+    return await each_job(ids, partial(actions.cancel_job, pool), "Cancelled")
+
+
+def _attempts(job: JobInfo) -> Iterator[str]:
+    for attempt in job.attempts:
+        took = format_duration((attempt.finished_at - attempt.started_at).total_seconds())
+        yield ""
+        yield f"Attempt {attempt.attempt}: {attempt.outcome.replace('_', ' ')} after {took} on {attempt.worker}"
+        if error := attempt.error:
+            yield from (
+                f"  {line}" for line in (error.traceback or f"{error.type}: {error.message}").rstrip().split("\n")
+            )

@@ -1,0 +1,114 @@
+"""What the operator commands share: a connection, `--json`, confirmations, and output that stays text."""
+
+import asyncio
+import functools
+import json
+import shlex
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+import click
+from rich.cells import cell_len
+
+from jobyard import checks
+from jobyard.cli.flags import database_flags
+from jobyard.errors import InvalidInput, NotFound, WrongState
+from jobyard.operations.payloads import as_json
+from jobyard.operations.reading import PAGE_SIZE, Listing
+from jobyard.store.database import Database, Pool
+
+yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+limit_flag = click.option(
+    "--limit", type=click.IntRange(1, 1000), default=PAGE_SIZE, show_default=True, help="How many to list."
+)
+after_flag = click.option("--after", metavar="PLACE", help="Go on from where an earlier list ended.")
+
+
+@dataclass(frozen=True)
+class Report:
+    """A command's answer, in both forms."""
+
+    data: object
+    lines: Sequence[str]
+    failed: bool = False
+
+
+def operator_command(run: Callable[..., Awaitable[Report]]) -> Callable[..., None]:
+    """Turns `async def command(pool, **flags) -> Report` into a click callback, with the shared flags."""
+
+    async def connected(database: Database, given: dict[str, Any]) -> Report:
+        with closing(Pool(database, "cli", 1)) as pool:
+            await pool.check_schema()
+            return await run(pool, **given)
+
+    @database_flags
+    @click.option("--json", "in_json", is_flag=True, help="Print JSON, for scripts.")
+    @functools.wraps(run)
+    def command(database_url: str | None, schema: str | None, in_json: bool, **given: Any) -> None:
+        # Not asyncio.run, which turns Ctrl-C into a cancellation that a prompt for confirmation never sees.
+        with closing(asyncio.new_event_loop()) as loop:
+            report = loop.run_until_complete(connected(Database.at(database_url, schema), given))
+        for line in as_json(report.data).split("\n") if in_json else report.lines:
+            click.echo(inert(line))
+        if report.failed:
+            sys.exit(1)
+
+    return command
+
+
+def inert(text: str) -> str:
+    """Spell out whatever a terminal would act on. The escapes are JSON's, so a line of JSON keeps its meaning."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else _escaped(c) for c in text)
+
+
+def _escaped(character: str) -> str:
+    return "\\u007f" if character == "\x7f" else json.dumps(character)[1:-1]
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> list[str]:
+    cells = [[_cell(value) for value in row] for row in rows]
+    if not cells:
+        return [empty]
+    cells.insert(0, [heading.upper() for heading in headings])
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else inert(str(value))
+
+
+def what_follows(listing: Listing[Any]) -> list[str]:
+    if listing.next is None:
+        return []
+    why = f"Stopped after {listing.searched:,} finished jobs." if listing.searched else "There are more."
+    return [f"{why} Go on with --after {shlex.quote(listing.next)}"]
+
+
+def confirm(question: str, yes: bool) -> None:
+    """For what cannot be undone. It never waits on a pipe."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InvalidInput(f"{inert(question)} Nothing was changed. Pass --yes to confirm.")
+    click.confirm(inert(question), abort=True, err=True)
+
+
+async def each_job(ids: Sequence[str], act: Callable[[UUID], Awaitable[None]], done: str) -> Report:
+    """Act on every job that the action applies to. Any that it does not is reported, and fails the command."""
+    changed, skipped = [], {}
+    for job_id in dict.fromkeys(map(checks.job_id, ids)):
+        try:
+            await act(job_id)
+            changed.append(job_id)
+        except (NotFound, WrongState) as error:
+            skipped[job_id] = str(error)
+    lines = [*(f"{done} {job_id}." for job_id in changed), *(f"Skipped: {why}" for why in skipped.values())]
+    return Report({"changed": changed, "skipped": skipped}, lines, failed=bool(skipped))

@@ -1,0 +1,40 @@
+"""Shares one costly read between everybody who is looking."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_SHORTEST_LIFE = 1.0
+_LONGEST_LIFE = 30.0
+_REST = 20
+_CHEAP = 0.25
+
+
+class Cached(Generic[T]):
+    """Keeps a value for 20 times as long as it took to read, from 1 s to 30 s.
+
+    So however many pages are open, the read keeps the database busy for about a twentieth of the time.
+    """
+
+    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
+        self._read = read
+        self._turn = asyncio.Lock()
+        self._value: T | None = None
+        self._cost = self._expires = self._changed = self._began = 0.0
+
+    async def get(self) -> T:
+        async with self._turn:
+            outdated = self._changed >= self._began and self._cost < _CHEAP
+            if self._value is None or outdated or time.monotonic() >= self._expires:
+                began = time.monotonic()
+                self._value = await self._read()
+                self._began, self._cost = began, time.monotonic() - began
+                self._expires = time.monotonic() + min(max(self._cost * _REST, _SHORTEST_LIFE), _LONGEST_LIFE)
+            return self._value
+
+    def outdate(self) -> None:
+        """Something has changed. The next `get` reads again, if that is cheap."""
+        self._changed = time.monotonic()

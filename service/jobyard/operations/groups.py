@@ -1,0 +1,108 @@
+"""Groups: whose turn it is, and who waits. A group exists for as long as it has a waiting job or a lock."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Select, Text, and_, exists, func, literal, select, true, union
+
+from jobyard import checks
+from jobyard.operations.jobs import JobSummary
+from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
+from jobyard.store.database import Pool
+from jobyard.store.tables import live_job
+
+COUNT_CAP = 1000
+
+
+@dataclass(frozen=True)
+class Group:
+    key: str
+    locked: bool
+    holder: JobSummary | None
+    """The job whose turn it is. In a locked group, the culprit."""
+    waiting: int
+    waiting_capped: bool
+    """Counting stopped at `waiting`, and there are more."""
+
+
+def in_line(jobs: FromClause) -> ColumnElement[bool]:
+    """The job waits for its turn. This is the condition of the index of groups' lines."""
+    return and_(jobs.c.group_key.is_not(None), ~jobs.c.holds_group, jobs.c.finished_at.is_(None))
+
+
+def is_lock(jobs: FromClause) -> ColumnElement[bool]:
+    return and_(jobs.c.holds_group, in_state(jobs, "discarded"))
+
+
+async def locked_groups(pool: Pool, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[Group]:
+    """In order of key, as is the next."""
+    key = live_job.c.group_key
+    keys = select(key.label("key")).where(is_lock(live_job), key > _start(after)).order_by(key).limit(limit + 1)
+    return Listing.of(await _describe(pool, keys), limit, lambda group: group.key)
+
+
+async def open_groups(pool: Pool, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[Group]:
+    """The groups that are not locked."""
+    key = live_job.c.group_key
+    held = select(key.label("key")).where(live_job.c.holds_group, ~is_lock(live_job), key > _start(after))
+
+    # One step in the index for each group, however long its line.
+    def following(previous: Any) -> Any:
+        return select(key).where(in_line(live_job), key > previous).order_by(key).limit(1).scalar_subquery()
+
+    walk = select(following(_start(after)).label("key")).cte("walk", recursive=True)
+    walk = walk.union_all(select(following(walk.c.key)).where(walk.c.key.is_not(None)))
+    lined = select(walk.c.key).where(walk.c.key.is_not(None), ~exists().where(key == walk.c.key, is_lock(live_job)))
+    both = union(held.order_by(key).limit(limit + 1), lined.limit(limit + 1)).subquery()
+    keys = select(both.c.key).order_by(both.c.key).limit(limit + 1)
+    return Listing.of(await _describe(pool, keys), limit, lambda group: group.key)
+
+
+async def get_group(pool: Pool, key: str) -> Group:
+    """A group that has no jobs is simply idle."""
+    return (await _describe(pool, select(literal(checks.key(key, "The group"), Text()).label("key"))))[0]
+
+
+async def backlog(pool: Pool, key: str, *, limit: int = PAGE_SIZE) -> list[JobSummary]:
+    """The front of the line, in the order in which it will run."""
+    line = select(*JobSummary.columns(live_job)).where(_line_of(key))
+    rows = await fetch(pool, line.order_by(live_job.c.run_at, live_job.c.seq).limit(limit))
+    return [JobSummary.from_row(row) for row in rows]
+
+
+async def backlog_extent(pool: Pool, key: str) -> tuple[int, int | None]:
+    """The exact length of the line, and the `up_to_seq` with which cancelling it spares later arrivals."""
+    [row] = await fetch(pool, select(func.count(), func.max(live_job.c.seq)).where(_line_of(key)), deadline=30)
+    return row[0], row[1]
+
+
+def _line_of(key: str) -> ColumnElement[bool]:
+    return and_(live_job.c.group_key == checks.key(key, "The group"), in_line(live_job))
+
+
+def _start(after: str | None) -> str:
+    return "" if after is None else checks.key(after, "after")
+
+
+async def _describe(pool: Pool, chosen: Select[Any]) -> list[Group]:
+    keys, member = chosen.subquery("chosen"), live_job.alias("member")
+    # Ordered, so that the planner reads the line's index and not the table up to the cap.
+    line = select(true()).where(member.c.group_key == keys.c.key, in_line(member)).correlate(keys)
+    counted = line.order_by(member.c.run_at, member.c.seq).limit(COUNT_CAP + 1).subquery()
+    waiting = select(func.count()).select_from(counted).scalar_subquery()
+    rows = await fetch(
+        pool,
+        select(keys.c.key, waiting.label("waiting"), *JobSummary.columns(live_job))
+        .select_from(keys.outerjoin(live_job, and_(live_job.c.group_key == keys.c.key, live_job.c.holds_group)))
+        .order_by(keys.c.key),
+    )
+    return [
+        Group(
+            key=row["key"],
+            locked=bool(row["dead_letter"]),
+            holder=JobSummary.from_row(row) if row["id"] else None,
+            waiting=min(row["waiting"], COUNT_CAP),
+            waiting_capped=row["waiting"] > COUNT_CAP,
+        )
+        for row in rows
+    ]

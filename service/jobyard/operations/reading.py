@@ -1,0 +1,52 @@
+"""Runs SQLAlchemy Core statements on jobyard's own pool, which has the deadlines and explains the errors."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import ClauseElement, ColumnElement, DateTime, FromClause, bindparam, func, select
+from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
+
+from jobyard.store.database import Pool, Row
+
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+CLOCK = func.jobyard.clock(type_=DateTime(timezone=True))
+_DIALECT = PGDialect_asyncpg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+
+
+async def fetch(pool: Pool, statement: ClauseElement, *, deadline: float = 5) -> list[Row]:
+    """Values come as asyncpg gives them, so JSON is text. The deadline includes the wait for a connection."""
+    expanded = statement.compile(dialect=_DIALECT).construct_expanded_state()  # type: ignore[attr-defined]
+    try:
+        async with asyncio.timeout(deadline):
+            return await pool.fetch(expanded.statement, *expanded.positional_parameters, deadline=deadline)
+    except TimeoutError as error:
+        raise pool.database.explain(error) from None
+
+
+async def now(pool: Pool) -> datetime:
+    found: datetime = (await fetch(pool, select(CLOCK)))[0][0]
+    return found
+
+
+def in_state(jobs: FromClause, *states: str) -> ColumnElement[bool]:
+    """The states go into the statement's text, or a generic plan could not use the partial indexes."""
+    return jobs.c.state.in_(bindparam(None, states, expanding=True, literal_execute=True))
+
+
+@dataclass(frozen=True)
+class Listing(Generic[T]):
+    items: list[T]
+    next: str | None = None
+    """Pass it as `after` for what follows. None at the end."""
+    searched: int | None = None
+    """Set if a search stopped at its limit: how many finished jobs it looked through."""
+
+    @classmethod
+    def of(cls, found: list[T], limit: int, position: Callable[[T], Any]) -> "Listing[T]":
+        """`found` was read with a limit one higher, which tells whether more follow."""
+        return cls(found[:limit], str(position(found[limit - 1])) if len(found) > limit else None)

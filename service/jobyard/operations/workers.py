@@ -1,0 +1,79 @@
+"""Workers that are running, and those that left in the last hour."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from sqlalchemy import func, select
+
+from jobyard.operations.reading import fetch
+from jobyard.store.database import Pool
+from jobyard.store.tables import live_job, worker
+
+_MOST_DEPARTED = 50
+_STALL = 1.0
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    name: str
+    host: str
+    pid: int
+    version: str
+    state: str
+    """`running`, `draining`, `stopping`, `stopped` or `lost`. It is lost as soon as its lease runs out."""
+    concurrency: int
+    queues: dict[str, int]
+    """Each queue's own concurrency."""
+    types: list[str]
+    held: dict[str, int]
+    """How many jobs it has claimed from each queue."""
+    stalled_seconds: float
+    started_at: datetime
+    heartbeat_at: datetime
+
+    @property
+    def live(self) -> bool:
+        return self.state not in ("stopped", "lost")
+
+    @property
+    def stalled(self) -> bool:
+        return self.live and self.stalled_seconds >= _STALL
+
+    @property
+    def busy(self) -> int:
+        """Quick jobs are claimed ahead of free slots, so it may hold more than this."""
+        return min(sum(self.held.values()), self.concurrency)
+
+    def serves(self, queue: str) -> bool:
+        return self.state == "running" and queue in self.queues
+
+    def has_room(self, queue: str) -> bool:
+        return self.busy < self.concurrency and self.held.get(queue, 0) < self.queues[queue]
+
+
+async def list_workers(pool: Pool) -> list[WorkerInfo]:
+    """Every live worker by name, then the latest to depart."""
+    claims = select(live_job.c.queue, func.count().label("jobs")).where(live_job.c.worker_id == worker.c.id)
+    per_queue = claims.group_by(live_job.c.queue).correlate(worker).subquery()
+    held = select(func.json_object_agg(per_queue.c.queue, per_queue.c.jobs)).scalar_subquery()
+    live = worker.c.state.not_in(["stopped", "lost"]) & (worker.c.heartbeat_at + worker.c.lost_after >= func.now())
+    departed = select(worker.c.id).where(~live).order_by(worker.c.heartbeat_at.desc()).limit(_MOST_DEPARTED)
+    rows = await fetch(
+        pool,
+        select(worker, held.label("held"), live.label("live"))
+        .where(live | worker.c.id.in_(departed.correlate(None)))
+        .order_by(live.desc(), worker.c.name),
+    )
+    return [
+        WorkerInfo(
+            **{name: row[name] for name in _COPIED},
+            state=row["state"] if row["live"] else "stopped" if row["state"] in ("stopping", "stopped") else "lost",
+            queues=msgspec.json.decode(row["queues"]),
+            held=msgspec.json.decode(row["held"] or "{}"),
+        )
+        for row in rows
+    ]
+
+
+_COPIED = WorkerInfo.__dataclass_fields__.keys() - {"state", "queues", "held"}

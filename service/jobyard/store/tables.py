@@ -1,0 +1,84 @@
+"""The relations that operators read, for SQLAlchemy Core. Migrations define them, and a test keeps this in step.
+
+Each lists only the columns that are read through it.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, SmallInteger, Table, Text, Uuid
+from sqlalchemy.dialects.postgresql import ARRAY, INTERVAL, JSON, JSONB
+from sqlalchemy.types import TypeEngine
+
+metadata = MetaData(schema="jobyard")
+_INSTANT = DateTime(timezone=True)
+
+
+def _table(relation: str, /, **columns: TypeEngine[Any]) -> Table:
+    return Table(relation, metadata, *(Column(name, kind) for name, kind in columns.items()))
+
+
+_JOB: dict[str, TypeEngine[Any]] = {
+    "id": Uuid(),
+    "seq": BigInteger(),
+    "type": Text(),
+    "queue": Text(),
+    "state": Text(),
+    "priority": SmallInteger(),
+    "attempt": Integer(),
+    "crashes": Integer(),
+    "group_key": Text(),
+    "lock_on_failure": Boolean(),
+    "schedule": Text(),
+    "reason": Text(),
+    "created_at": _INSTANT,
+    "run_at": _INSTANT,
+    "expires_at": _INSTANT,
+    "finished_at": _INSTANT,
+    "args": JSON(),
+    "meta": JSON(),
+    "attempts": JSONB(),
+}
+
+live_job = _table("live_job", **_JOB, holds_group=Boolean(), worker_id=BigInteger())
+finished_job = _table("finished_job", **_JOB)
+any_job = _table(
+    "any_job",
+    **_JOB,
+    dead_letter=Boolean(),
+    holds_group=Boolean(),
+    started_at=_INSTANT,
+    cancel_requested_at=_INSTANT,
+    worker_id=BigInteger(),
+    worker=Text(),
+    trace_id=Text(),
+    result=JSON(),
+)
+queue = _table("queue", name=Text(), paused_at=_INSTANT)
+worker = _table(
+    "worker",
+    id=BigInteger(),
+    name=Text(),
+    host=Text(),
+    pid=Integer(),
+    version=Text(),
+    state=Text(),
+    concurrency=Integer(),
+    queues=JSONB(),
+    types=ARRAY(Text()),
+    stalled_seconds=Double(),
+    lost_after=INTERVAL(),
+    started_at=_INSTANT,
+    heartbeat_at=_INSTANT,
+)
+stats = _table(
+    "stats",
+    at=_INSTANT,
+    queue=Text(),
+    type=Text(),
+    completed=BigInteger(),
+    retried=BigInteger(),
+    failed=BigInteger(),
+    timed=BigInteger(),
+    duration_seconds=Double(),
+    wait_seconds=Double(),
+)

@@ -1,0 +1,52 @@
+"""Groups, and the three ways to deal with a locked one. A key is free text, so it goes in the query string."""
+
+from litestar import get, post
+
+from jobyard.errors import WrongState
+from jobyard.operations.groups import backlog, backlog_extent, get_group, locked_groups, open_groups
+from jobyard.operations.wording import count
+from jobyard.settings import whole_number
+from jobyard.store import actions
+from jobyard_web.console.view import Html, Page, View
+
+
+@get("/groups")
+async def groups(view: View) -> Html:
+    if key := view.param("key"):
+        group, line = await get_group(view.pool, key), await backlog(view.pool, key)
+        return await view.render("groups/group.html", group=group, backlog=line)
+    return await view.render(
+        "groups/list.html",
+        locked=await locked_groups(view.pool, after=view.param("locked_after"), limit=20),
+        others=await open_groups(view.pool, after=view.param("after")),
+    )
+
+
+@post("/groups/retry")
+async def retry(view: View) -> Html:
+    await actions.unlock_group(view.pool, view.required("key"), retry=True, culprit=view.required("culprit"))
+    return view.done("Retried the culprit. It runs first, and the backlog follows in order.")
+
+
+@post("/groups/skip")
+async def skip(view: View) -> Html:
+    key, culprit = view.required("key"), view.required("culprit")
+    if not view.confirmed:
+        return await view.render("groups/skip.html", group=await get_group(view.pool, key))
+    await actions.unlock_group(view.pool, key, retry=False, culprit=culprit)
+    return view.done("Unlocked the group. The culprit stays a dead letter.")
+
+
+@post("/groups/cancel-backlog")
+async def cancel_backlog(view: View) -> Html:
+    key = view.required("key")
+    if not view.confirmed:
+        waiting, up_to = await backlog_extent(view.pool, key)
+        if not waiting:
+            raise WrongState("No job waits in this group any more.")
+        return await view.render("groups/cancel.html", key=key, waiting=waiting, up_to=up_to)
+    up_to = whole_number(0, 2**63 - 1)(view.required("up_to"), "up_to")
+    return view.done(f"Cancelled {count(await actions.cancel_backlog(view.pool, key, up_to_seq=up_to), 'job')}.")
+
+
+PAGE = Page("Groups", "/groups", [groups, retry, skip, cancel_backlog], lambda snapshot: snapshot.locked_groups)

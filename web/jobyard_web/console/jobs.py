@@ -1,0 +1,50 @@
+"""The list of jobs, and each job's own page."""
+
+from contextlib import suppress
+
+from litestar import get, post
+
+from jobyard import checks
+from jobyard.errors import InvalidInput
+from jobyard.info import STATES
+from jobyard.operations.jobs import JobFilter, get_job, list_jobs
+from jobyard.operations.waiting import why_waiting
+from jobyard.store import actions
+from jobyard_web.console.view import Html, Page, View
+
+
+def filter_of(view: View) -> JobFilter:
+    return JobFilter.typed(
+        search=view.param("q"), **{name: view.param(name) for name in ("state", "queue", "type", "group")}
+    )
+
+
+@get("/jobs")
+async def jobs(view: View) -> Html:
+    with suppress(InvalidInput):
+        return view.redirect(f"/jobs/{checks.job_id(view.param('q'))}")
+    wanted = filter_of(view)
+    listing = await list_jobs(view.pool, wanted, after=view.param("after"))
+    return await view.render("jobs/list.html", wanted=wanted, listing=listing, states=STATES)
+
+
+@get("/jobs/{job_id:str}")
+async def job(view: View, job_id: str) -> Html:
+    detail = await get_job(view.pool, job_id)
+    return await view.render("jobs/job.html", detail=detail, job=detail.info, wait=await why_waiting(view.pool, detail))
+
+
+@post("/jobs/{job_id:str}/retry")
+async def retry(view: View, job_id: str) -> Html:
+    await actions.retry_job(view.pool, job_id)
+    return view.done("The job is due now.")
+
+
+@post("/jobs/{job_id:str}/cancel")
+async def cancel(view: View, job_id: str) -> Html:
+    await actions.cancel_job(view.pool, job_id)
+    running = (await get_job(view.pool, job_id)).info.state == "active"
+    return view.done("Its worker has been told to stop the job." if running else "Cancelled the job.")
+
+
+PAGE = Page("Jobs", "/jobs", [jobs, job, retry, cancel])

@@ -1,0 +1,41 @@
+"""Queues, to pause and resume."""
+
+from litestar import get, post
+
+from jobyard.operations.verdicts import verdicts
+from jobyard.store import actions
+from jobyard_web.console.charts import stacked
+from jobyard_web.console.view import Html, Page, View
+
+
+@get("/queues")
+async def queues(view: View) -> Html:
+    snapshot = await view.look()
+    return await view.render(
+        "queues/page.html",
+        worst={verdict.queue: verdict for verdict in reversed(verdicts(snapshot))},
+        trends={queue.name: stacked(snapshot.trend.of(queue.name), "completed", "errors") for queue in snapshot.queues},
+    )
+
+
+@post("/queues/pause")
+async def pause(view: View) -> Html:
+    queue = view.required("queue")
+    if await actions.pause_queue(view.pool, queue):
+        return view.done(f"Paused {queue}. Running jobs finish, and no more start.")
+    return view.done(f"{queue} was already paused.")
+
+
+@post("/queues/resume")
+async def resume(view: View) -> Html:
+    queue = view.required("queue")
+    changed = await actions.resume_queue(view.pool, queue)
+    return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")
+
+
+PAGE = Page(
+    "Queues",
+    "/queues",
+    [queues, pause, resume],
+    alerts=lambda snapshot: len({verdict.queue for verdict in verdicts(snapshot)} - {None}),
+)

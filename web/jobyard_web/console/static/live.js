@@ -1,0 +1,62 @@
+// htmx polls and morphs the page. This holds it still when moving would do harm, and says when it is stale.
+// Nothing here is needed to use the console.
+"use strict";
+
+const STALE_AFTER = 10_000;
+const one = (selector) => document.querySelector(selector);
+const ticks = () => [...document.querySelectorAll("input[form=ticked]")];
+
+let shownAt = new Date();
+let askedAt = null;
+let problem = null;
+
+// In a list whose rows move, an update could push a ticked or focused row off the page,
+// or slide another row's button under the pointer.
+function whyHeld() {
+  if (ticks().some((box) => box.checked)) return "Held while rows are ticked";
+  if (one("[data-moves] :is(button, input):hover")) return "Held while you point";
+  if (one("[data-moves] :focus-visible")) return "Held while a row has focus";
+  return null;
+}
+
+function show() {
+  const late = askedAt && Date.now() - askedAt > STALE_AFTER ? "The server is slow to answer." : null;
+  const trouble = problem ?? late;
+  const time = shownAt.toLocaleTimeString([], { timeZoneName: "short" });
+  const words = trouble ? `Not live: this page is from ${time}. ${trouble}` : "";
+  // A screen reader repeats an alert whenever it is written to.
+  if (one("#stale").textContent !== words) one("#stale").textContent = words;
+  one("#stale").hidden = !trouble;
+  if (one("#page[hx-get]")) {
+    one("#pulse").textContent = trouble ? "Not live" : (whyHeld() ?? "Live");
+    one("#pulse").className = `pulse ${trouble ? "critical" : whyHeld() ? "warning" : "good"}`;
+  }
+  one("#tick-all")?.closest("label").removeAttribute("hidden");
+}
+
+document.addEventListener("htmx:before:request", (event) => {
+  if (document.hidden) event.preventDefault();
+  else askedAt = Date.now();
+});
+document.addEventListener("htmx:after:request", (event) => {
+  const { response, text } = event.detail.ctx;
+  problem = response.status >= 400 ? text.slice(0, 400) : null;
+  if (problem !== null || whyHeld()) event.preventDefault();
+  else shownAt = new Date();
+});
+document.addEventListener("htmx:error", () => {
+  problem = "The console's server does not answer.";
+});
+document.addEventListener("htmx:finally:request", () => {
+  askedAt = null;
+  show();
+});
+document.addEventListener("visibilitychange", () => one("#page").dispatchEvent(new Event("refresh")));
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "tick-all") for (const box of ticks()) box.checked = target.checked;
+  else if (one("#tick-all")) one("#tick-all").checked = ticks().every((box) => box.checked);
+  show();
+});
+
+setInterval(show, 1000);
+show();

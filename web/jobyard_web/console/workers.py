@@ -1,0 +1,13 @@
+"""Workers."""
+
+from litestar import get
+
+from jobyard_web.console.view import Html, Page, View
+
+
+@get("/workers")
+async def workers(view: View) -> Html:
+    return await view.render("workers/page.html")
+
+
+PAGE = Page("Workers", "/workers", [workers], lambda snapshot: sum(worker.stalled for worker in snapshot.workers))
