@@ -16,6 +16,7 @@ from jobyard.info import Attempt, Enqueued, Failure, JobInfo, State
 from jobyard.job import Call, Job, job
 from jobyard.options import Options
 from jobyard.retry import Retry
+from jobyard.schedule import Schedule, ScheduleInfo, cron, custom, every
 from jobyard.unique import Unique
 from jobyard.worker import Worker
 
@@ -37,11 +38,16 @@ __all__ = [
     "NotFound",
     "Options",
     "Retry",
+    "Schedule",
+    "ScheduleInfo",
     "SchemaMismatch",
     "Snooze",
     "State",
     "Unique",
     "Worker",
     "WrongState",
+    "cron",
+    "custom",
+    "every",
     "job",
 ]

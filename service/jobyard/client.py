@@ -11,6 +11,7 @@ from jobyard import checks, settings
 from jobyard.errors import InvalidInput
 from jobyard.info import Enqueued, JobInfo
 from jobyard.job import Call
+from jobyard.schedule.remote import Schedules
 from jobyard.store import actions
 from jobyard.store.address import Address
 from jobyard.store.database import Database, Pool
@@ -116,6 +117,11 @@ class Client:
     async def cancel_backlog(self, group: str) -> int:
         """Cancel every job that waits for its turn in a group, and return how many. A lock stays."""
         return await actions.cancel_backlog(self._pool, group)
+
+    @property
+    def schedules(self) -> Schedules:
+        """Create, list, pause, run and delete schedules."""
+        return Schedules(self._pool)
 
     @cached_property
     def _pool(self) -> Pool:

@@ -1,7 +1,7 @@
 """What a handler is given, and what it may raise to steer its job."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -80,6 +80,18 @@ class Context:
         """When this attempt was due."""
         due: datetime = self._running.row["run_at"]
         return due
+
+    @property
+    def schedule(self) -> str | None:
+        """The name of the schedule that made the job, if one did."""
+        name: str | None = self._running.row["schedule"]
+        return name
+
+    @property
+    def intended_at(self) -> datetime | None:
+        """For a schedule's job, the tick that it is for, in UTC. It is the same however late the attempt."""
+        tick = msgspec.json.decode(self._running.row["options"] or "{}").get("intended_at")
+        return datetime.fromisoformat(tick).astimezone(UTC) if tick else None
 
     @property
     def meta(self) -> dict[str, Any]:

@@ -111,6 +111,11 @@ def _queues(value: object, what: str) -> dict[str, int | None]:
     return queues
 
 
+def _schedule_names(value: object, what: str) -> tuple[str, ...]:
+    names = value.replace(",", " ").split() if isinstance(value, str) else checks.items(value, what)
+    return tuple(checks.type_name(name, "schedule") for name in names)
+
+
 SCHEMA = Setting("schema", _schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
 CONCURRENCY = Setting(
     "concurrency", whole_number(1, MAX_CONCURRENCY), "10", "How many jobs run at once, over all queues."
@@ -120,7 +125,7 @@ QUEUES = Setting(
     _queues,
     None,
     "The queues to serve, each with an optional concurrency: mail=5,reports. "
-    "By default, those of the worker's job types.",
+    "By default, those of the worker's job types and their schedules.",
 )
 LOST_AFTER = Setting("lost_after", duration(1), "30s", "How long the worker may be silent before others take its jobs.")
 SHUTDOWN_GRACE = Setting(
@@ -134,6 +139,24 @@ RETENTION = Setting(
     duration(1),
     None,
     "How long finished jobs are kept. It is saved in the database, for all workers, and starts as 7d.",
+)
+REGISTER_SCHEDULES = Setting(
+    "register_schedules", switch, "true", "Whether the worker registers the schedules that its code declares."
+)
+EXCLUDE_SCHEDULES = Setting(
+    "exclude_schedules", _schedule_names, None, "The schedules in its code that the worker leaves out: digest,sync."
+)
+SCHEDULE_TIMEOUT = Setting(
+    "schedule_timeout",
+    duration(0.1),
+    "10s",
+    "How long registering schedules may keep the worker from being ready. After that it goes on in the background.",
+)
+SCHEDULE_QUEUE = Setting(
+    "schedule_queue",
+    lambda value, what: checks.queue_name(text(value, what).lower()),
+    None,
+    "The queue for scheduled jobs whose call and job type name none.",
 )
 METRICS_HOST = Setting("metrics_host", text, "127.0.0.1", "The address for /metrics, /health and /ready.")
 METRICS_PORT = Setting(

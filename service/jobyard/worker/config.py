@@ -1,12 +1,17 @@
 """A worker's settings, resolved and checked."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from jobyard import settings
+from jobyard.job import DEFAULT_QUEUE
+from jobyard.schedule import Schedule
 from jobyard.worker.handler import Handler
+
+log = logging.getLogger("jobyard")
 
 SETTINGS: tuple[settings.Setting[Any], ...] = (
     settings.SCHEMA,
@@ -17,6 +22,10 @@ SETTINGS: tuple[settings.Setting[Any], ...] = (
     settings.POLL_INTERVAL,
     settings.RETENTION,
     settings.TRACE_MODE,
+    settings.REGISTER_SCHEDULES,
+    settings.EXCLUDE_SCHEDULES,
+    settings.SCHEDULE_TIMEOUT,
+    settings.SCHEDULE_QUEUE,
 )
 
 
@@ -32,14 +41,33 @@ class Config:
     poll_interval: float
     retention: float | None
     trace_mode: str
+    schedules: Sequence[Schedule]
+    """Those that the worker is to register."""
+    schedule_timeout: float
+    schedule_queue: str | None
 
     @classmethod
-    def resolve(cls, given: Mapping[str, object], handlers: Mapping[str, Handler]) -> "Config":
+    def resolve(
+        cls, given: Mapping[str, object], handlers: Mapping[str, Handler], schedules: Sequence[Schedule]
+    ) -> "Config":
         values = {setting.name: setting.find(given.get(setting.name)) for setting in SETTINGS}
         resolved: dict[str, Any] = {
             name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in values.items()
         }
-        queues = resolved["queues"] or dict.fromkeys(handler.job.queue for handler in handlers.values())
+        register, excluded = resolved.pop("register_schedules"), resolved.pop("exclude_schedules") or ()
+        resolved["schedules"] = [each for each in schedules if register and each.name not in excluded]
+        for name in sorted({*excluded} - {each.name for each in schedules}):
+            log.warning("exclude_schedules names %s, but this worker has no such schedule.", name)
+        queues = resolved["queues"] or dict.fromkeys(_own_queues(handlers, schedules, resolved["schedule_queue"]))
         total = resolved["concurrency"]
         resolved["queues"] = {name: min(limit or total, total) for name, limit in queues.items()}
         return cls(**resolved)
+
+
+def _own_queues(handlers: Mapping[str, Handler], schedules: Sequence[Schedule], for_schedules: str | None) -> list[str]:
+    calls = [each.call_with(for_schedules) for each in schedules if each.call.type in handlers]
+    return [
+        *(handler.job.queue for handler in handlers.values()),
+        *(call.effective_options.get("queue", DEFAULT_QUEUE) for call in calls),
+        *([for_schedules] if for_schedules else []),
+    ]

@@ -18,6 +18,8 @@ from jobyard.worker.handler import Handler
 from jobyard.worker.heartbeat import Heartbeat
 from jobyard.worker.listener import Listener
 from jobyard.worker.loop import Loop
+from jobyard.worker.registrar import Registrar
+from jobyard.worker.scheduler import Scheduler
 from jobyard.worker.slots import Slots
 from jobyard.worker.upkeep import Promoter, Pruner, Rescuer
 
@@ -36,7 +38,7 @@ class Engine:
     ) -> None:
         self.database = database
         self._config = config
-        self._pool = Pool(database, "upkeep", 2)
+        self._pool = Pool(database, "upkeep", 3)
         self._connections = claims, outcomes, hints = [
             Connection(database, role) for role in ("claimer", "completer", "listener")
         ]
@@ -56,6 +58,9 @@ class Engine:
         )
         self._promoter = Promoter(self._pool, metrics, config.poll_interval, self.claimer.poll_now)
         self._rescuer = Rescuer(self._pool, metrics, self.heartbeat, config.lost_after)
+        functions = {each.name: each.function for each in config.schedules if each.function}
+        self.scheduler = Scheduler(self._pool, config.poll_interval, functions, lambda: self.heartbeat.lease.id)
+        self._registrar = Registrar(self._pool, config, self.heartbeat, self.scheduler.wake)
         channels = {
             "jobyard.wake": self._on_wake,
             "jobyard.pause": self._on_pause,
@@ -69,6 +74,8 @@ class Engine:
             self._promoter,
             self._rescuer,
             Pruner(self._pool),
+            self._registrar,
+            self.scheduler,
         ]
         self._tasks: list[asyncio.Task[None]] = []
         self._lingering: asyncio.Task[None] | None = None
@@ -149,6 +156,8 @@ class Engine:
             return "shutting down"
         if self.heartbeat.problem or self.heartbeat.lease.good_until < monotonic():
             return "not connected to the database"
+        if self._registrar.starting:
+            return "registering schedules"
         return self.why_unhealthy()
 
     async def _write_last_outcomes(self) -> None:
@@ -195,6 +204,7 @@ class Engine:
         self.claimer.poll_now()
         self._promoter.wake()
         self._rescuer.wake()
+        self._registrar.wake()
 
     def _on_requeued(self, queues: set[str]) -> None:
         for queue in queues:

@@ -12,8 +12,10 @@ from jobyard import checks, retry
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.job import Job
 from jobyard.retry import Retry
+from jobyard.schedule import Schedule
 from jobyard.store.address import Address
 from jobyard.store.database import Database
+from jobyard.store.schedules import define
 from jobyard.telemetry.metrics import WorkerMetrics
 from jobyard.worker.config import SETTINGS, Config
 from jobyard.worker.engine import Engine
@@ -33,12 +35,17 @@ class WorkerSettings(TypedDict, total=False):
     poll_interval: timedelta | None
     retention: timedelta | None
     trace_mode: Literal["link", "child"] | None
+    register_schedules: bool | None
+    exclude_schedules: Sequence[str] | None
+    schedule_timeout: timedelta | None
+    schedule_queue: str | None
 
 
 class Worker:
     """Runs the given job types, and no others. Making one connects to nothing, so a module can do it on import.
 
     `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. `retry` is the policy that job types inherit.
+    `schedules` are registered when it starts, and fire for as long as some live worker declares them.
     """
 
     def __init__(
@@ -46,12 +53,14 @@ class Worker:
         url: str | None = None,
         *,
         jobs: Iterable[Job[...]],
+        schedules: Iterable[Schedule] = (),
         retry: Retry | None = None,
         **settings: Unpack[WorkerSettings],
     ) -> None:
         if not isinstance(retry, Retry | None):
             raise InvalidInput(f"retry must be a Retry, not {checks.shown(retry)}.")
         self._handlers = _handlers(jobs, retry.over(_DEFAULT_RETRY) if retry else _DEFAULT_RETRY)
+        self._schedules = _schedules(schedules)
         self._address: Address | None = None
         self._given: dict[str, object] = {}
         self.configure(url, **settings)
@@ -81,7 +90,7 @@ class Worker:
         """
         if self._stopping:
             raise JobyardError("This worker is already running. Make another Worker to run two at once.")
-        config = Config.resolve(self._given, self._handlers)
+        config = Config.resolve(self._given, self._handlers, self._schedules)
         database = Database(self._address or Address.parse(None), config.schema)
         for name, handler in self._handlers.items():
             for queue in [handler.job.queue] if handler.job.queue in config.queues else config.queues:
@@ -160,6 +169,16 @@ async def _unless_set(event: asyncio.Event, task: "asyncio.Task[None]") -> None:
     finally:
         task.cancel()
         waiting.cancel()
+
+
+def _schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
+    if not isinstance(schedules, Iterable):
+        raise InvalidInput("schedules must be a list, even of one: Worker(schedules=[cron(...)]).")
+    by_name: dict[str, Schedule] = {}
+    for schedule in schedules:
+        if by_name.setdefault(define(schedule, None).name, schedule) != schedule:
+            raise InvalidInput(f"Two schedules are named {schedule.name!r}. Rename one.")
+    return list(by_name.values())
 
 
 def _handlers(jobs: Iterable[Job[...]], default_retry: Retry) -> dict[str, Handler]:

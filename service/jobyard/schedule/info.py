@@ -1,0 +1,126 @@
+"""What jobyard tells about a schedule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, TypeAlias
+from uuid import UUID
+
+import msgspec
+
+from jobyard.errors import InvalidInput
+from jobyard.info import State
+from jobyard.schedule.declare import Missed, Overlap
+from jobyard.schedule.plan import Position
+from jobyard.schedule.rule import Rule, Timetable
+
+Status: TypeAlias = Literal["active", "paused", "broken", "undeclared", "ended", "deleted"]
+_TIMES_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A job that a schedule made. It is remembered after the job itself has been pruned or deleted."""
+
+    job_id: UUID
+    intended_at: datetime
+    fired_at: datetime
+    manual: bool
+    state: State
+    finished_at: datetime | None
+    """None while it is unfinished, and for a dead letter that was deleted."""
+    kept: bool
+    """Whether the job can still be looked up."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleInfo:
+    """A schedule as it stood when it was read."""
+
+    name: str
+    status: Status
+    """`undeclared`: it came from code, and no live worker declares it. `deleted`: a live worker still does."""
+    problem: str | None
+    """Why it is broken."""
+    rule: str
+    """The cron expression, or an interval such as `every 10 min`. Empty for a custom rule."""
+    words: str
+    tz: str
+    start_at: datetime | None
+    end_at: datetime | None
+    next_times: tuple[datetime, ...]
+    """Up to five while it is active or paused for a time; one if the next depends on a run or a function."""
+    paused_until: datetime | None
+    """When a pause ends by itself."""
+    type: str
+    queue: str
+    tags: tuple[str, ...]
+    missed: Missed
+    window: timedelta | None
+    overlap: Overlap
+    in_code: bool
+    rescheduled: bool
+    """Whether an operator's rule stands in for the one in code."""
+    created_at: datetime
+    last_success_at: datetime | None
+    lateness: float
+    """In seconds: how long the next tick has been due, or else how late the last one fired."""
+    fired_runs: int
+    missed_runs: int
+    """Ticks that passed while nothing fired them, whether or not they were made up for."""
+    skipped_runs: int
+    """Ticks that made no job because of an unfinished run or a duplicate."""
+    runs: tuple[Run, ...] = field(repr=False)
+    """The last ten, newest first."""
+    args: Any = field(repr=False)
+
+    @property
+    def next_at(self) -> datetime | None:
+        return self.next_times[0] if self.next_times else None
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "ScheduleInfo":
+        """Read a row of `schedule_report`, with its `position` and `runs`."""
+        status, problem = row["status"], row["problem"]
+        rule, words, times = Rule(), "A rule that cannot be read", list[datetime]()
+        try:
+            rule = msgspec.json.decode(row["rule"], type=Rule)
+            words = rule.words
+            if status == "active" or (status == "paused" and row["resumes_at"]):
+                times = _next_times(rule, msgspec.json.decode(row["position"], type=Position))
+        except (InvalidInput, msgspec.ValidationError) as error:
+            status, problem = "broken" if status == "active" else status, str(error)
+        return cls(
+            **{name: row[name] for name in _COPIED},
+            status=status,
+            problem=problem,
+            rule=rule.text,
+            words=words,
+            tz=rule.tz,
+            start_at=rule.start_at,
+            end_at=rule.end_at,
+            next_times=tuple(time.astimezone(UTC) for time in times),
+            paused_until=row["resumes_at"],
+            tags=tuple(row["tags"]),
+            window=timedelta(seconds=row["backfill_window"]) if row["backfill_window"] else None,
+            runs=msgspec.json.decode(row["runs"], type=tuple[Run, ...]),
+            args=msgspec.json.decode(row["args"]),
+        )
+
+
+_COPIED = (
+    *("name", "type", "queue", "missed", "overlap", "in_code", "rescheduled", "created_at"),
+    *("last_success_at", "lateness", "fired_runs", "missed_runs", "skipped_runs"),
+)
+
+
+def _next_times(rule: Rule, position: Position) -> list[datetime]:
+    if rule.custom or position.busy:
+        return [position.next_at] if position.next_at and not position.busy else []
+    timetable = Timetable(rule)
+    times: list[datetime] = []
+    tick = position.first_tick(rule, timetable)
+    while tick and len(times) < (1 if rule.since == "finish" else _TIMES_SHOWN):
+        times.append(tick)
+        tick = timetable.after(tick)
+    return times

@@ -1,0 +1,18 @@
+-- Deletes a schedule, but not its jobs. Returns true, or NULL if there is no such schedule.
+CREATE OR REPLACE FUNCTION jobyard.delete_schedule(schedule_name text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    from_code boolean;
+BEGIN
+    SELECT digest IS NOT NULL INTO from_code FROM jobyard.schedule
+    WHERE name = schedule_name AND NOT deleted FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    ELSIF from_code THEN
+        UPDATE jobyard.schedule SET deleted = true, paused_until = NULL, next_at = NULL WHERE name = schedule_name;
+        PERFORM jobyard.wake_schedule(schedule_name);
+    ELSE
+        DELETE FROM jobyard.schedule WHERE name = schedule_name;
+    END IF;
+    RETURN true;
+END $$;

@@ -1,0 +1,50 @@
+-- Carries out plans, given as a JSON array of schedule_plan, and returns how many it dealt with.
+--
+-- A plan applies only to the revision that it was made from, and makes its jobs in the transaction that
+-- moves the schedule on. So of all the schedulers that saw a tick, one fires it. A schedule that is held up
+-- by a producer's open transaction, or whose job is refused, is put off alone.
+CREATE OR REPLACE FUNCTION jobyard.fire_schedules(plans json) RETURNS integer
+LANGUAGE plpgsql SET lock_timeout = '5ms'
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    -- What is left after this long is still due at the next look.
+    stop_at constant timestamptz := clock_timestamp() + interval '1 second';
+    p jobyard.schedule_plan;
+    s jobyard.schedule;
+    made integer;
+    dealt integer := 0;
+BEGIN
+    FOR p IN SELECT * FROM json_populate_recordset(NULL::jobyard.schedule_plan, plans) LOOP
+        EXIT WHEN clock_timestamp() > stop_at;
+        SELECT * INTO s FROM jobyard.schedule WHERE name = p.name AND revision = p.revision FOR UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+        dealt := dealt + 1;
+        BEGIN
+            made := 0;
+            FOR n IN 1..cardinality(p.ticks) LOOP
+                IF (jobyard.start_run(s, p.job_ids[n], p.ticks[n], false, p.backfill)).outcome
+                   IN ('inserted', 'replaced', 'appended') THEN
+                    made := made + 1;
+                END IF;
+            END LOOP;
+            UPDATE jobyard.schedule
+            SET revision = DEFAULT, settled_to = greatest(settled_to, p.settled_to), next_at = p.next_at,
+                look_at = p.look_at, ended = p.ended, problem = p.problem, paused_until = NULL,
+                fired_runs = fired_runs + made, missed_runs = missed_runs + p.missed,
+                skipped_runs = skipped_runs + cardinality(p.ticks) - made,
+                last_lateness = coalesce(date_part('epoch', now - p.ticks[cardinality(p.ticks)]), last_lateness)
+            WHERE name = p.name;
+        EXCEPTION
+            WHEN lock_not_available OR deadlock_detected THEN
+                UPDATE jobyard.schedule SET revision = DEFAULT, look_at = now + interval '1 second' WHERE name = p.name;
+            WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR plpgsql_error THEN
+                -- The code alone, because PostgreSQL's message may quote an argument.
+                UPDATE jobyard.schedule
+                SET revision = DEFAULT, look_at = now + interval '30 seconds',
+                    problem = format('The database refused its job (SQLSTATE %s). Save the schedule again.', SQLSTATE)
+                WHERE name = p.name;
+        END;
+    END LOOP;
+    RETURN dealt;
+END $$;

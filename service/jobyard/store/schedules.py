@@ -1,0 +1,174 @@
+"""Every read and write of schedules. The client, the scheduler, the console and the CLI all come here."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from jobyard import checks
+from jobyard.errors import InvalidInput, NotFound, WrongState
+from jobyard.info import Enqueued
+from jobyard.schedule.declare import Schedule, schedule_name
+from jobyard.schedule.info import ScheduleInfo
+from jobyard.schedule.plan import Due, Plan
+from jobyard.schedule.rule import Rule, read_rule
+from jobyard.schedule.wall_clock import zone
+from jobyard.store.database import Pool
+from jobyard.store.new_job import NewJob, describe, new_ids
+
+_PAGE = 500
+_REPORT = """
+    SELECT r.*, jobyard.schedule_position(r.name) AS position, jobyard.recent_runs(r.name) AS runs,
+           jobyard.last_success(r.name) AS last_success_at
+    FROM ({}) r"""
+
+
+class Definition(msgspec.Struct, kw_only=True):
+    """Mirrors the SQL type `schedule_definition`. Durations are in seconds."""
+
+    name: str
+    rule: Rule
+    job: NewJob
+    missed: str = "run_once"
+    backfill_window: float | None = None
+    overlap: str = "skip"
+    expires_after: float | None = None
+    tags: Sequence[str] = ()
+    digest: str | None = None
+
+
+def define(schedule: Schedule, default_queue: str | None) -> Definition:
+    """Raises `InvalidInput` if the call's options contradict one another."""
+    if not isinstance(schedule, Schedule):
+        raise InvalidInput(f"A {type(schedule).__name__} is not a schedule. Make one with cron(...) or every(...).")
+    return Definition(
+        name=schedule.name,
+        rule=schedule.rule,
+        job=describe(schedule.call_with(default_queue)),
+        missed=schedule.missed,
+        backfill_window=schedule.window.total_seconds() if schedule.window else None,
+        overlap=schedule.overlap,
+        expires_after=schedule.expires_after.total_seconds() if schedule.expires_after else None,
+        tags=schedule.tags,
+    )
+
+
+async def save(pool: Pool, definition: Definition) -> None:
+    if definition.rule.custom:
+        raise InvalidInput(
+            f"Schedule {definition.name} has a function for its rule, which cannot be stored. "
+            "Declare it in the worker: Worker(schedules=[...])."
+        )
+    sql = "SELECT jobyard.save_schedule(json_populate_record(NULL::jobyard.schedule_definition, $1))"
+    await pool.fetch(sql, _json(definition))
+
+
+async def declare(pool: Pool, worker_id: int, definitions: Sequence[Definition]) -> dict[str, str]:
+    """Register a worker's schedules. Returns those that were left as they are: `deleted` or `superseded`."""
+    signed = [
+        msgspec.structs.replace(each, digest=hashlib.sha256(msgspec.json.encode(each, order="sorted")).hexdigest())
+        for each in definitions
+    ]
+    sql = "SELECT * FROM jobyard.declare_schedules($1, $2)"
+    return dict(await pool.fetch(sql, worker_id, _json(signed)))
+
+
+class Look(NamedTuple):
+    now: datetime
+    next_in: float
+    """Seconds until a schedule that is not due yet will be, or a minute if that is sooner."""
+    due: list[Due]
+
+
+async def look(pool: Pool, worker_id: int | None, leave_out: Sequence[str], most: int) -> Look:
+    [(now, next_in, due)] = await pool.fetch(
+        "SELECT * FROM jobyard.due_schedules($1, $2, $3)", worker_id, leave_out, most
+    )
+    return Look(now, next_in, msgspec.json.decode(due or "[]", type=list[Due]))
+
+
+async def fire(pool: Pool, plans: Sequence[Plan]) -> int:
+    """Carry out the plans whose schedules have not changed since they were read, and return how many."""
+    ids = new_ids()
+    for plan in plans:
+        plan.job_ids = [next(ids) for _ in plan.ticks]
+    return int(await pool.value("SELECT jobyard.fire_schedules($1)", _json(plans)))
+
+
+async def get(pool: Pool, name: str) -> ScheduleInfo:
+    found = await select(pool, "WHERE name = $1", schedule_name(name))
+    if not found:
+        raise _not_found(name)
+    return found[0]
+
+
+async def find_all(pool: Pool, tag: str | None = None) -> list[ScheduleInfo]:
+    tags = [] if tag is None else [checks.key(tag, "The tag")]
+    clauses = f'WHERE tags @> $1 AND name COLLATE "C" > $2 ORDER BY name COLLATE "C" LIMIT {_PAGE}'
+    found: list[ScheduleInfo] = []
+    while True:
+        page = await select(pool, clauses, tags, found[-1].name if found else "")
+        found += page
+        if len(page) < _PAGE:
+            return found
+
+
+async def select(pool: Pool, clauses: str, *args: object) -> list[ScheduleInfo]:
+    """The rows of `schedule_report` that these SQL clauses pick. Only those have their runs looked up."""
+    rows = await pool.fetch(_REPORT.format(f"SELECT * FROM jobyard.schedule_report() {clauses}"), *args)
+    return [ScheduleInfo.from_row(row) for row in rows]
+
+
+async def reschedule(pool: Pool, name: str, rule: str | timedelta, tz: str | ZoneInfo | None = None) -> bool:
+    """Returns False if the schedule had that rule already."""
+    read = read_rule(rule)
+    changes = {"cron": read.cron, "every": read.every, "since": read.since, "custom": None}
+    if tz is not None:
+        changes["tz"] = zone(tz).key
+    return await _change(pool, "SELECT jobyard.reschedule($1, $2)", name, _json(changes))
+
+
+async def pause(pool: Pool, name: str, duration: timedelta | None = None) -> bool:
+    """Returns False if the schedule was already paused for good."""
+    seconds = None if duration is None else checks.duration(duration, "The duration", zero=False).total_seconds()
+    return await _change(pool, "SELECT jobyard.pause_schedule($1, $2)", name, seconds)
+
+
+async def resume(pool: Pool, name: str) -> bool:
+    """Returns False if the schedule was neither paused nor deleted."""
+    return await _change(pool, "SELECT jobyard.resume_schedule($1)", name)
+
+
+async def delete(pool: Pool, name: str) -> bool:
+    return await _change(pool, "SELECT jobyard.delete_schedule($1)", name)
+
+
+async def run_now(pool: Pool, name: str) -> Enqueued:
+    sql = "SELECT * FROM jobyard.run_schedule($1, $2)"
+    [(job_id, outcome)] = await pool.fetch(sql, schedule_name(name), next(new_ids()))
+    if outcome is None:
+        raise _not_found(name)
+    if outcome == "overlaps":
+        raise WrongState(
+            f"Schedule {name} skips a run while another is unfinished, and job {job_id} is. Wait for it, or cancel it."
+        )
+    return Enqueued(UUID(bytes=job_id.bytes), "duplicate" if outcome == "rejected" else outcome)
+
+
+async def _change(pool: Pool, sql: str, name: str, *args: object) -> bool:
+    changed: bool | None = await pool.value(sql, schedule_name(name), *args)
+    if changed is None:
+        raise _not_found(name)
+    return changed
+
+
+def _not_found(name: str) -> NotFound:
+    return NotFound(f"There is no schedule named {name!r}. To see them all, run: jobyard schedules list")
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
