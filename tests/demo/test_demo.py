@@ -1,0 +1,68 @@
+import re
+
+from jobyard import Client
+from jobyard.masking import MASK
+from jobyard_web.demo import endpoint, ledger, load
+from tests.demo.local import column
+from tests.support import eventually, reaches
+
+DEAD = "SELECT id FROM jobyard.jobs WHERE dead_letter"
+PER_ROUND = 7
+
+
+async def a_round_of_dead_letters(url, besides=()):
+    await eventually(lambda: len(set(column(url, DEAD)) - set(besides)) == PER_ROUND, 60)
+    return column(url, DEAD)
+
+
+async def test_the_demo_has_failures_to_investigate_and_retrying_mends_each(local, url, sql):
+    running = await local("demo", url=url, DATABASE_URL=url).ready()
+    own = running.demo_url
+    async with Client(own) as yard:
+        dead = [await yard.get(job_id) for job_id in await a_round_of_dead_letters(own)]
+        kinds = {letter.errors[-1].type.rpartition(".")[2]: letter for letter in dead}
+        assert kinds.keys() == {"DeliveryFailed", "Discard", "MissingRate", "EOFError", "TimeoutError"}
+        assert all("jobyard_web/demo/" in letter.errors[-1].traceback for letter in dead)
+        assert column(own, "SELECT id FROM jobyard.jobs WHERE state = 'retryable'")
+
+        page = await running.get(f"/jobs/{kinds['DeliveryFailed'].id}")
+        assert MASK in page
+        assert endpoint.SECRET not in page
+
+        culprit = kinds["MissingRate"]
+        backlog = column(own, f"SELECT id FROM jobyard.jobs WHERE group_key = '{culprit.group}' AND state = 'pending'")
+        assert len(backlog) >= 6
+        assert await yard.retry_group(culprit.group) == culprit.id
+        for letter in dead:
+            if letter is not culprit:
+                await yard.retry(letter.id)
+        for job_id in [*(letter.id for letter in dead), *backlog]:
+            await reaches(yard, job_id, "completed")
+
+    metrics = await running.get("/metrics")
+    assert re.search(r'jobyard_jobs_completed_total\{queue="ledger",type="ledger.post"\} [1-9]', metrics)
+    assert column(own, "SELECT retention::text FROM jobyard.history") == ["01:00:00"]
+    assert len(running.process.output.splitlines()) < 8
+    assert await sql.fetchval("SELECT (SELECT count(*) FROM jobyard.jobs) + (SELECT count(*) FROM jobyard.worker)") == 0
+
+
+async def test_several_workers_run_it_on_any_database_without_its_leftovers_piling_up(spawn, url, yard, sql):
+    retention = await sql.fetchval("SELECT retention FROM jobyard.history")
+    for _ in range(2):
+        spawn("worker", "jobyard_web.demo:worker", "--database-url", url, "--metrics-port=0")
+    first = await a_round_of_dead_letters(url)
+
+    await yard.enqueue(load.incidents.bind())
+    for job_id in first:
+        await reaches(yard, job_id, "completed")
+    assert len(await a_round_of_dead_letters(url, besides=first)) == PER_ROUND
+
+    await eventually(lambda: sql.fetchval("SELECT max(line) >= 7 FROM jobyard.demo_posting"))
+    balances = await sql.fetch(
+        "SELECT balance, sum(euros) OVER (PARTITION BY account ORDER BY line) AS total FROM jobyard.demo_posting"
+    )
+    assert all(row["balance"] == row["total"] for row in balances)
+
+    trimmed = await reaches(yard, await yard.enqueue(ledger.trim.bind(keep=1)), "completed")
+    assert trimmed.result["removed"] >= 6
+    assert await sql.fetchval("SELECT retention FROM jobyard.history") == retention

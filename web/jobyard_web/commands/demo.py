@@ -1,0 +1,35 @@
+"""`jobyard demo`."""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from jobyard.cluster import PrivateCluster
+from jobyard.settings import RETENTION
+from jobyard_web.commands.local import LocalYard, local_flags
+from jobyard_web.commands.scratch import scratch_folder
+
+# The data is thrown away, so it need not survive a crash, and it should take little room.
+_POSTGRES = {"fsync": "off", "shared_buffers": "32MB", "min_wal_size": "32MB", "max_wal_size": "64MB"}
+_RETENTION = timedelta(hours=1)
+_GREETING = (
+    "Sample jobs are running, and some fail on purpose. Find the dead letters and the locked group, and retry them.\n"
+    "Ctrl-C stops everything and removes the data."
+)
+
+
+@click.command()
+@local_flags
+def demo(**flags: Any) -> None:
+    """Run sample jobs and the console on a temporary PostgreSQL.
+
+    It ignores JOBYARD_DATABASE_URL and DATABASE_URL, and keeps finished jobs for an hour.
+    """
+    # Retention is saved in the database, so the sample worker, which can run on any, does not set it.
+    flags["retention"] = RETENTION.find(flags["retention"]) or _RETENTION
+    # Jobs fail all day here. The console shows that, and the terminal keeps the address in sight.
+    logging.getLogger("jobyard").addFilter(lambda record: record.module != "verdict")
+    with scratch_folder() as folder:
+        LocalYard(PrivateCluster(folder, settings=_POSTGRES), lambda _: _GREETING).run("jobyard_web.demo:worker", flags)

@@ -1,0 +1,135 @@
+"""What `jobyard dev` and `jobyard demo` share: a private PostgreSQL, a worker and the console, under one process."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import click
+
+from jobyard.cli.flags import F, setting_flags
+from jobyard.cli.loading import load_worker
+from jobyard.cli.running import run_until_signalled, set_up_telemetry
+from jobyard.cluster import ClusterError, PrivateCluster
+from jobyard.errors import DatabaseUnavailable, InvalidInput
+from jobyard.settings import SCHEMA
+from jobyard.store.address import Address
+from jobyard.store.database import Database
+from jobyard.store.migrate import migrate
+from jobyard.worker import Worker
+from jobyard.worker.config import SETTINGS
+from jobyard_web.server import WebServer
+from jobyard_web.settings import HOST, PORT
+
+
+def local_flags(command: F) -> F:
+    """The `flags` that `LocalYard.run` takes."""
+    return setting_flags(HOST, PORT, *SETTINGS)(command)
+
+
+class LocalYard:
+    """Runs a worker and the console on `cluster`, the only database that jobyard will use in this process.
+
+    `prepare` is called before the cluster starts. `greeting` gives lines to print under the console's address.
+    """
+
+    def __init__(
+        self,
+        cluster: PrivateCluster,
+        greeting: Callable[[Database], str],
+        prepare: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._cluster = cluster
+        self._greeting = greeting
+        self._prepare = prepare
+        self._cluster_started = False
+        self._importing = False
+        self._stop_requested = False
+        self._worker: Worker | None = None
+
+    def run(self, target: str, flags: Mapping[str, Any]) -> None:
+        """Return after SIGINT, SIGTERM or SIGHUP, at whatever point it comes, with everything stopped."""
+        given = dict(flags)
+        host, port = HOST.get(given.pop("host")), PORT.get(given.pop("port"))
+        self._take_signals()
+        _confine_to(self._cluster.url, given["schema"])
+        with suppress(KeyboardInterrupt), ExitStack() as started:
+            started.callback(self._cluster.stop)
+            worker = self._worker = self._load(target)
+            # The module may have loaded a .env file, or set signal handlers of its own.
+            self._take_signals()
+            _confine_to(self._cluster.url, given["schema"])
+            worker.configure(self._cluster.url, **given)
+            database = Database.at(self._cluster.url, SCHEMA.get(worker._given.get("schema")))
+
+            server = WebServer(database, host=host, port=port, collectors=[worker.metrics])
+            started.callback(server.stop)
+            self._start(database)
+            set_up_telemetry()
+            server.start()
+            click.echo(f"The console is at {server.url}\n{self._greeting(database)}")
+            # If a handler will not end, the process still needs the database to hand its job back.
+            # So only the console stops here, and the cluster's keeper stops PostgreSQL afterwards.
+            run_until_signalled(worker, before_exit=server.stop)
+
+    def _load(self, target: str) -> Worker:
+        """Import before PostgreSQL starts, so that a mistake shows at once, unless the import itself needs it."""
+        try:
+            return self._import(target)
+        except InvalidInput as error:
+            if not isinstance(error.__context__, DatabaseUnavailable):
+                raise
+        self._start(Database.at())
+        return self._import(target)
+
+    def _import(self, target: str) -> Worker:
+        self._importing = True
+        try:
+            self._leave_if_asked()
+            return load_worker(target)
+        finally:
+            self._importing = False
+
+    def _start(self, database: Database) -> None:
+        self._leave_if_asked()
+        if not self._cluster_started:
+            self._prepare()
+            try:
+                self._cluster.start()
+            except ClusterError:
+                self._leave_if_asked()  # Ctrl-C reaches initdb too, which then fails.
+                raise
+            self._cluster_started = True
+        asyncio.run(migrate(database))
+        self._leave_if_asked()
+
+    def _take_signals(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._on_signal)
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+    def _on_signal(self, *_: object) -> None:
+        # Our own steps are short and are left to finish, so none leaves a process behind. An import may hang.
+        self._stop_requested = True
+        if self._importing:
+            raise KeyboardInterrupt
+        if self._worker:
+            self._worker.stop()
+
+    def _leave_if_asked(self) -> None:
+        if self._stop_requested:
+            raise KeyboardInterrupt
+
+
+def _confine_to(url: str, schema: str | None) -> None:
+    """Send every `Client` and `Worker` to `url`, even one given another. `DATABASE_URL` is the app's, and stays."""
+    # Every URL passes through `parse`. The variable alone would miss `Client(settings.database_url)`.
+    address = Address.parse(url)
+    Address.parse = classmethod(lambda _cls, url=None: address)  # type: ignore[method-assign, assignment]
+    # For the programs that handlers start.
+    os.environ["JOBYARD_DATABASE_URL"] = url
+    if schema:
+        os.environ[SCHEMA.variable] = schema

@@ -1,0 +1,44 @@
+"""The jobs that make the other jobs: steady traffic, and a new round of incidents every quarter of an hour."""
+
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+
+from jobyard import Call, Context, NotFound, Retry, Unique, WrongState, job
+from jobyard_web.demo import ledger, reports, statements, webhooks
+from jobyard_web.demo.database import client, connection
+
+# A story takes part by having one of these functions, and being listed.
+_TRAFFIC = (webhooks.traffic, ledger.traffic, statements.traffic, reports.traffic)
+_INCIDENTS = (webhooks.incidents, ledger.incidents, reports.incidents)
+
+_ROUND = timedelta(minutes=15)
+# Without it, a queue that somebody paused and forgot would grow for ever.
+_SHELF_LIFE = timedelta(hours=1)
+_STAGED_DEAD_LETTERS = "SELECT id FROM jobyard.jobs WHERE dead_letter AND meta ? 'demo_fault'"
+
+
+@job("demo.traffic", retry=Retry(max_attempts=5))
+async def traffic(ctx: Context) -> dict[str, int]:
+    # A schedule would make the first visitor wait for its tick. A unique period runs at once, then once a round.
+    round_of_incidents = incidents.bind().options(unique=Unique(period=_ROUND))
+    return await _enqueue([round_of_incidents, *(call for story in _TRAFFIC for call in story())])
+
+
+@job("demo.incidents")
+async def incidents(ctx: Context) -> dict[str, int]:
+    """Retry what is left of the last round, since dead letters are never pruned, and stage the next."""
+    with closing(connection()) as database:
+        left = await database.fetch(_STAGED_DEAD_LETTERS)
+    async with client() as yard:
+        for row in left:
+            with suppress(NotFound, WrongState):  # An operator got there first.
+                await yard.retry(row["id"])
+    return await _enqueue(call for story in _INCIDENTS for call in story())
+
+
+async def _enqueue(calls: Iterable[Call]) -> dict[str, int]:
+    expiry = datetime.now(UTC) + _SHELF_LIFE
+    async with client() as yard:
+        sent = await yard.enqueue_many(call.options(expires_at=expiry) for call in calls)
+    return {"enqueued": sum(not job.duplicate for job in sent)}

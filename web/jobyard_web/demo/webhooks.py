@@ -1,0 +1,70 @@
+"""Signed webhooks to an endpoint that sometimes fails: retries, dead letters and a masked secret."""
+
+import asyncio
+import json
+import random
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+from http import HTTPStatus
+from http.client import HTTPConnection
+
+from jobyard import Call, Context, Discard, Retry, job
+from jobyard_web.demo import endpoint
+from jobyard_web.demo.faults import current_fault, with_fault
+
+_EVENTS = ("order.created", "order.paid", "order.shipped", "order.refunded")
+
+
+class DeliveryFailed(Exception):
+    pass
+
+
+@job("webhook.deliver", queue="webhooks", retry=Retry(max_attempts=5), timeout=timedelta(seconds=20))
+def deliver(ctx: Context, event: str, order: int, signing_secret: str) -> dict[str, int]:
+    body = json.dumps({"id": str(ctx.job_id), "event": event, "order": order}).encode()
+    headers = {"X-Signature": endpoint.sign(body, signing_secret), "X-Attempt": str(ctx.attempt)}
+    if status := _staged_status(ctx):
+        headers["X-Demo-Status"] = str(status.value)
+    return {"status": _post("/hooks/orders", body, headers)}
+
+
+def _post(path: str, body: bytes, headers: dict[str, str]) -> int:
+    with closing(HTTPConnection("127.0.0.1", endpoint.port(), timeout=10)) as connection:
+        connection.request("POST", path, body, {"Content-Type": "application/json", **headers})
+        response = connection.getresponse()
+    answer = f"POST {path} answered {response.status} {response.reason}"
+    if response.status == HTTPStatus.GONE:
+        raise Discard(f"{answer}, so the subscription has ended.")
+    if response.status >= HTTPStatus.BAD_REQUEST:
+        raise DeliveryFailed(answer)
+    return response.status
+
+
+def _staged_status(ctx: Context) -> HTTPStatus | None:
+    match asyncio.run(current_fault(ctx)):
+        case "outage":
+            return HTTPStatus.SERVICE_UNAVAILABLE
+        case "unsubscribed":
+            return HTTPStatus.GONE
+        case "rate limit" if ctx.attempt == 1:
+            return HTTPStatus.TOO_MANY_REQUESTS
+    return None
+
+
+def _webhook() -> Call:
+    return deliver.bind(random.choice(_EVENTS), random.randrange(10_000, 100_000), endpoint.SECRET)
+
+
+def traffic() -> Iterator[Call]:
+    for _ in range(random.randint(2, 5)):
+        yield _webhook()
+
+
+def incidents() -> Iterator[Call]:
+    for _ in range(3):
+        yield with_fault(_webhook(), "outage", attempts=3)
+    yield with_fault(_webhook(), "unsubscribed", attempts=3)
+    for minutes in (2, 10):
+        patient = Retry(initial=timedelta(minutes=minutes))
+        yield with_fault(_webhook(), "rate limit", attempts=3).options(retry=patient)
