@@ -99,7 +99,7 @@ class JobFilter:
         if self.search:
             conditions.append(
                 or_(
-                    cast(jobs.c.id, Text).endswith(self.search.lower(), autoescape=True),
+                    cast(jobs.c.id, Text).endswith(self.search.lower().removeprefix("…"), autoescape=True),
                     jobs.c.type.icontains(self.search, autoescape=True),
                     # In its own collation, C, only ASCII has letter case.
                     jobs.c.group_key.collate("default").icontains(self.search, autoescape=True),

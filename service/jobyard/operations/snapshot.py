@@ -28,6 +28,8 @@ class QueueInfo:
     jobs: dict[str, int]
     """By state, for each of the five unfinished states."""
     dead_letters: int
+    locked_groups: int
+    """How many of its dead letters lock a group."""
     due: dict[str, int]
     """By type, the jobs whose time has come and that have not started, also those that wait for their group."""
     oldest_age_seconds: float
@@ -45,13 +47,16 @@ class Snapshot:
     """When the jobs were counted. Pauses and workers are as of `now`."""
     queues: list[QueueInfo]
     workers: list[WorkerInfo]
-    locked_groups: int
     jobs_behind_locks: int
     trend: Throughput
 
     @property
     def dead_letters(self) -> int:
         return sum(queue.dead_letters for queue in self.queues)
+
+    @property
+    def locked_groups(self) -> int:
+        return sum(queue.locked_groups for queue in self.queues)
 
     @property
     def live_workers(self) -> list[WorkerInfo]:
@@ -65,6 +70,7 @@ class Snapshot:
 class _Tally:
     states: Counter[str] = field(default_factory=Counter)
     due: Counter[str] = field(default_factory=Counter)
+    locks: int = 0
     oldest_age: float = 0
 
 
@@ -72,7 +78,6 @@ class _Tally:
 class _Census:
     at: datetime
     queues: dict[str, _Tally]
-    locks: int
     behind_locks: int
     trend: Throughput
 
@@ -105,6 +110,7 @@ class Snapshots:
                     paused_at=pauses.get(name),
                     jobs={state: tally.states[state] for state in UNFINISHED},
                     dead_letters=tally.states["discarded"],
+                    locked_groups=tally.locks,
                     due=dict(+tally.due),
                     oldest_age_seconds=tally.oldest_age,
                     workers=sum(worker.serves(name) for worker in workers),
@@ -112,7 +118,7 @@ class Snapshots:
                 )
             )
         moment = await now(self._pool)
-        return Snapshot(moment, census.at, queues, workers, census.locks, census.behind_locks, census.trend)
+        return Snapshot(moment, census.at, queues, workers, census.behind_locks, census.trend)
 
 
 async def _take_census(pool: Pool) -> _Census:
@@ -137,11 +143,12 @@ async def _take_census(pool: Pool) -> _Census:
         tally = queues[row["queue"]]
         tally.states[row["state"]] += row["jobs"]
         tally.due[row["type"]] += row["due"]
+        tally.locks += row["locks"]
         tally.oldest_age = max(tally.oldest_age, row["age"].total_seconds() if row["age"] else 0)
 
-    locks, behind = sum(row["locks"] for row in rows), 0
-    if locks:
+    behind = 0
+    if any(row["locks"] for row in rows):
         lock = live_job.alias("lock")
         blocked = in_line(live_job) & job.group_key.in_(select(lock.c.group_key).where(is_lock(lock)))
         behind = (await fetch(pool, select(func.count()).where(blocked), deadline=30))[0][0]
-    return _Census(await now(pool), dict(queues), locks, behind, await throughput(pool, _TREND, by_queue=True))
+    return _Census(await now(pool), dict(queues), behind, await throughput(pool, _TREND, by_queue=True))

@@ -1,7 +1,6 @@
 """The console. A page is a module with a `PAGE`, a folder of templates, and a line below."""
 
 from importlib import import_module
-from pathlib import Path
 
 from litestar import Router
 from litestar.datastructures import CacheControlHeader
@@ -9,6 +8,7 @@ from litestar.di import Provide
 from litestar.static_files import create_static_files_router
 
 from jobyard_web.console.errors import error_page
+from jobyard_web.console.templating import STATIC
 from jobyard_web.console.view import Page, View
 
 _IN_MENU_ORDER = (
@@ -23,9 +23,7 @@ PAGES: list[Page] = [import_module(f"{__name__}.{name}").PAGE for name in _IN_ME
 
 
 def router() -> Router:
-    static = create_static_files_router(
-        "/static", [Path(__file__).parent / "static"], cache_control=CacheControlHeader(max_age=86400)
-    )
+    static = create_static_files_router("/static", [STATIC], cache_control=CacheControlHeader(max_age=86400))
     return Router(
         "/",
         route_handlers=[static, *(route for page in PAGES for route in page.routes)],

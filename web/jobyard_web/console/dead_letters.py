@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from litestar import get, post
+from litestar.di import NamedDependency
 
 from jobyard import checks
 from jobyard.errors import WrongState
@@ -14,21 +15,21 @@ from jobyard_web.console.view import Html, Page, View
 
 
 @get("/dead-letters")
-async def dead_letters(view: View) -> Html:
+async def dead_letters(view: NamedDependency[View]) -> Html:
     wanted = filter_of(view)
     listing = await list_dead_letters(view.pool, wanted, after=view.param("after"))
     return await view.render("dead_letters/page.html", wanted=wanted, listing=listing)
 
 
 @post("/dead-letters/retry")
-async def retry(view: View) -> Html:
+async def retry(view: NamedDependency[View]) -> Html:
     ids = await _chosen(view)
     retried = await actions.retry_jobs(view.pool, [job.id for job in await dead_among(view.pool, ids)])
     return _report(view, "Retried", len(retried), len(ids))
 
 
 @post("/dead-letters/delete")
-async def delete(view: View) -> Html:
+async def delete(view: NamedDependency[View]) -> Html:
     ids = await _chosen(view)
     if view.confirmed:
         deleted = await actions.delete_dead_letters(view.pool, ids)

@@ -1,6 +1,7 @@
 """Groups, and the three ways to deal with a locked one. A key is free text, so it goes in the query string."""
 
 from litestar import get, post
+from litestar.di import NamedDependency
 
 from jobyard.errors import WrongState
 from jobyard.operations.groups import backlog, backlog_extent, get_group, locked_groups, open_groups
@@ -11,7 +12,7 @@ from jobyard_web.console.view import Html, Page, View
 
 
 @get("/groups")
-async def groups(view: View) -> Html:
+async def groups(view: NamedDependency[View]) -> Html:
     if key := view.param("key"):
         group, line = await get_group(view.pool, key), await backlog(view.pool, key)
         return await view.render("groups/group.html", group=group, backlog=line)
@@ -23,13 +24,13 @@ async def groups(view: View) -> Html:
 
 
 @post("/groups/retry")
-async def retry(view: View) -> Html:
+async def retry(view: NamedDependency[View]) -> Html:
     await actions.unlock_group(view.pool, view.required("key"), retry=True, culprit=view.required("culprit"))
     return view.done("Retried the culprit. It runs first, and the backlog follows in order.")
 
 
 @post("/groups/skip")
-async def skip(view: View) -> Html:
+async def skip(view: NamedDependency[View]) -> Html:
     key, culprit = view.required("key"), view.required("culprit")
     if not view.confirmed:
         return await view.render("groups/skip.html", group=await get_group(view.pool, key))
@@ -38,7 +39,7 @@ async def skip(view: View) -> Html:
 
 
 @post("/groups/cancel-backlog")
-async def cancel_backlog(view: View) -> Html:
+async def cancel_backlog(view: NamedDependency[View]) -> Html:
     key = view.required("key")
     if not view.confirmed:
         waiting, up_to = await backlog_extent(view.pool, key)

@@ -3,6 +3,8 @@
 from contextlib import suppress
 
 from litestar import get, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
@@ -20,7 +22,7 @@ def filter_of(view: View) -> JobFilter:
 
 
 @get("/jobs")
-async def jobs(view: View) -> Html:
+async def jobs(view: NamedDependency[View]) -> Html:
     with suppress(InvalidInput):
         return view.redirect(f"/jobs/{checks.job_id(view.param('q'))}")
     wanted = filter_of(view)
@@ -29,19 +31,19 @@ async def jobs(view: View) -> Html:
 
 
 @get("/jobs/{job_id:str}")
-async def job(view: View, job_id: str) -> Html:
+async def job(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     detail = await get_job(view.pool, job_id)
     return await view.render("jobs/job.html", detail=detail, job=detail.info, wait=await why_waiting(view.pool, detail))
 
 
 @post("/jobs/{job_id:str}/retry")
-async def retry(view: View, job_id: str) -> Html:
+async def retry(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     await actions.retry_job(view.pool, job_id)
     return view.done("The job is due now.")
 
 
 @post("/jobs/{job_id:str}/cancel")
-async def cancel(view: View, job_id: str) -> Html:
+async def cancel(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     await actions.cancel_job(view.pool, job_id)
     running = (await get_job(view.pool, job_id)).info.state == "active"
     return view.done("Its worker has been told to stop the job." if running else "Cancelled the job.")

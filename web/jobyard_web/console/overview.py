@@ -1,6 +1,7 @@
 """Is anything wrong?"""
 
 from litestar import get
+from litestar.di import NamedDependency
 
 from jobyard import checks
 from jobyard.operations.throughput import PERIODS, Outcomes
@@ -10,7 +11,7 @@ from jobyard_web.console.view import Html, Page, View
 
 
 @get("/")
-async def overview(view: View) -> Html:
+async def overview(view: NamedDependency[View]) -> Html:
     name = checks.choice((view.param("period") or "1h").strip().lower(), "The period", PERIODS)
     snapshot = await view.look()
     throughput = await view.backend.throughput[name].get()

@@ -1,6 +1,7 @@
 """Queues, to pause and resume."""
 
 from litestar import get, post
+from litestar.di import NamedDependency
 
 from jobyard.operations.verdicts import verdicts
 from jobyard.store import actions
@@ -9,7 +10,7 @@ from jobyard_web.console.view import Html, Page, View
 
 
 @get("/queues")
-async def queues(view: View) -> Html:
+async def queues(view: NamedDependency[View]) -> Html:
     snapshot = await view.look()
     return await view.render(
         "queues/page.html",
@@ -19,7 +20,7 @@ async def queues(view: View) -> Html:
 
 
 @post("/queues/pause")
-async def pause(view: View) -> Html:
+async def pause(view: NamedDependency[View]) -> Html:
     queue = view.required("queue")
     if await actions.pause_queue(view.pool, queue):
         return view.done(f"Paused {queue}. Running jobs finish, and no more start.")
@@ -27,7 +28,7 @@ async def pause(view: View) -> Html:
 
 
 @post("/queues/resume")
-async def resume(view: View) -> Html:
+async def resume(view: NamedDependency[View]) -> Html:
     queue = view.required("queue")
     changed = await actions.resume_queue(view.pool, queue)
     return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")

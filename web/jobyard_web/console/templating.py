@@ -1,13 +1,23 @@
 """Jinja, set up so that every value is escaped and a misspelt name is an error."""
 
+import zlib
 from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from jobyard.durations import format_duration
 from jobyard.operations import wording
 from jobyard.operations.payloads import as_json
-from jobyard.version import VERSION
+
+STATIC = Path(__file__).parent / "static"
+
+
+@cache
+def _static(name: str) -> str:
+    """Browsers keep static files, so the address changes with the content."""
+    return f"/static/{name}?v={zlib.crc32((STATIC / name).read_bytes()):x}"
 
 
 def _absolute(moment: datetime) -> str:
@@ -21,7 +31,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(wording=wording, version=VERSION)
+TEMPLATES.globals.update(wording=wording, static=_static)
 TEMPLATES.filters.update(
     absolute=_absolute,
     counted=wording.count,

@@ -1,12 +1,13 @@
 """Workers."""
 
 from litestar import get
+from litestar.di import NamedDependency
 
 from jobyard_web.console.view import Html, Page, View
 
 
 @get("/workers")
-async def workers(view: View) -> Html:
+async def workers(view: NamedDependency[View]) -> Html:
     return await view.render("workers/page.html")
 
 

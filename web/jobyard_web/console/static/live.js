@@ -14,7 +14,8 @@ let problem = null;
 // or slide another row's button under the pointer.
 function whyHeld() {
   if (ticks().some((box) => box.checked)) return "Held while rows are ticked";
-  if (one("[data-moves] :is(button, input):hover")) return "Held while you point";
+  // On a touch screen, whatever was last tapped counts as hovered for ever.
+  if (matchMedia("(hover)").matches && one("[data-moves] :is(button, input):hover")) return "Held while you point";
   if (one("[data-moves] :focus-visible")) return "Held while a row has focus";
   return null;
 }

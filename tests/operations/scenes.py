@@ -1,0 +1,37 @@
+"""Jobs, and the trouble that an operator finds them in."""
+
+import asyncio
+
+from jobyard import Retry, job
+from tests.support import reaches
+
+ONCE = Retry(max_attempts=1)
+
+
+@job("echo", queue="mail")
+async def echo(ctx, value=None, api_token=None):
+    return {"value": value, "note": f"sent with {api_token}"}
+
+
+@job("fail", queue="mail", retry=ONCE)
+async def fail(ctx, value="boom", api_token=None):
+    raise ValueError(f"{value} with {api_token}")
+
+
+@job("hold", queue="mail")
+async def hold(ctx):
+    await asyncio.Event().wait()
+
+
+async def dead_letters(yard, count):
+    """Needs a worker that has `fail`, as does the next."""
+    sent = await yard.enqueue_many(fail.bind(n) for n in range(count))
+    return [(await reaches(yard, each, "discarded")).id for each in sent]
+
+
+async def lock_group(yard, key, waiting=2):
+    """Returns the culprit's id and those of the backlog."""
+    calls = [fail.bind(), *(echo.bind(n) for n in range(waiting))]
+    culprit, *backlog = await yard.enqueue_many(call.options(group=key, lock_on_failure=True) for call in calls)
+    await reaches(yard, culprit, "discarded")
+    return culprit.id, [each.id for each in backlog]

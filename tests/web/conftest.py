@@ -1,0 +1,3 @@
+from tests.web.serving import database_up, http, server
+
+__all__ = ["database_up", "http", "server"]

@@ -1,0 +1,37 @@
+"""Fixtures for tests that talk to the web server, with or without a browser."""
+
+import httpx
+import pytest
+
+from jobyard.store.database import Database
+from jobyard_web.server import WebServer
+from tests.conftest import administer
+
+
+@pytest.fixture
+def server(url):
+    running = WebServer(Database.at(url), host="127.0.0.1", port=0)
+    running.start()
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+async def http(server):
+    async with httpx.AsyncClient(base_url=server.url, follow_redirects=True, trust_env=False, timeout=30) as client:
+        yield client
+
+
+@pytest.fixture
+def database_up(cluster, url):
+    """`database_up(False)` cuts off the test's database, and `database_up(True)` brings it back."""
+    name = url.partition("?")[0].rpartition("/")[2]
+
+    def switch(up):
+        administer(cluster, f"ALTER DATABASE {name} ALLOW_CONNECTIONS {up}")
+        if not up:
+            administer(
+                cluster, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
+            )
+
+    return switch

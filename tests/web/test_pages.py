@@ -1,0 +1,136 @@
+"""Pages and actions, as plain HTTP."""
+
+import html
+import re
+from uuid import uuid4
+
+import httpx
+import pytest
+
+from jobyard import NotFound
+from jobyard.store.database import Database
+from jobyard_web.app import create_app
+from jobyard_web.console import PAGES
+from tests.operations.scenes import dead_letters, echo, fail, hold, lock_group
+from tests.support import reaches, seconds
+
+
+def addresses(page, attribute):
+    return {html.unescape(found) for found in re.findall(rf'\s(?:{attribute})="([^"#][^"]*)"', page)}
+
+
+async def test_every_page_of_an_empty_database_says_how_to_start(http):
+    for page in PAGES:
+        reply = await http.get(page.path)
+        assert (reply.status_code, "<code>" in reply.text) == (200, True), page.path
+
+
+async def test_under_a_sub_path_every_link_works_and_no_page_holds_a_secret(url, yard, start_worker):
+    await start_worker(echo, fail, hold)
+    secret = {"api_token": "hunter2", "value": "postgresql://app:hunter3@db/app"}
+    await reaches(yard, await yard.enqueue(echo.bind(**secret).options(meta={"Cookie": "hunter4"})), "completed")
+    await reaches(yard, await yard.enqueue(fail.bind(**secret)), "discarded")
+    await reaches(yard, await yard.enqueue(hold.bind().options(group="busy")), "active")
+    await yard.enqueue(echo.bind(**secret).options(delay=seconds(600)))
+    await lock_group(yard, "a/b?c=d&e#f", waiting=1)
+
+    app = create_app(Database.at(url.replace("@", ":hunter5@", 1)))
+    transport = httpx.ASGITransport(app, root_path="/ops/yard")
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        waiting, seen = {"/ops/yard/", "/ops/yard/metrics"}, {}
+        while waiting:
+            address = waiting.pop()
+            reply = await client.get(address)
+            seen[address] = reply.text
+            assert (reply.status_code, "hunter" in reply.text) == (200, False), address
+            if "html" in reply.headers["Content-Type"]:
+                everything = addresses(reply.text, "href|src|action|formaction|hx-get")
+                assert {found for found in everything if not found.startswith("/ops/yard/")} == set()
+                # Filters combine without end, so only single ones are followed.
+                waiting |= {
+                    found for found in addresses(reply.text, "href|src|hx-get") if "&" not in found
+                } - seen.keys()
+        assert sum("/jobs/" in address for address in seen) == 6
+        assert any("sent with •••" in page for page in seen.values())
+        [pause] = addresses(seen["/ops/yard/queues"], "action")
+        assert (await client.post(pause)).headers["Location"] == "/ops/yard/queues"
+
+
+async def test_an_id_in_the_search_box_opens_its_job(http, yard):
+    sent = await yard.enqueue(echo.bind())
+    reply = await http.get("/jobs", params={"q": f" {str(sent.id).upper()} "})
+    assert (reply.url.path, "No live worker serves its queue, mail." in reply.text) == (f"/jobs/{sent.id}", True)
+
+
+async def test_bad_addresses_get_a_page_that_names_the_cause(http):
+    for address, (status, words) in {
+        "/jobs?state=complete": (400, "Did you mean 'completed'?"),
+        "/jobs?after=7": (400, "is not a job id"),
+        "/jobs?q=%00": (400, "NUL"),
+        "/groups?key=%00": (400, "NUL"),
+        "/groups?key=" + "k" * 2000: (400, "1 KiB"),
+        "/?period=1y": (400, "The period"),
+        "/jobs/7": (400, "is not a job id"),
+        f"/jobs/{uuid4()}": (404, "There is no job"),
+        "/nowhere": (404, "no page at this address"),
+        "/static/nothing.css": (404, "no page at this address"),
+    }.items():
+        reply = await http.get(address)
+        assert (reply.status_code, words in html.unescape(reply.text)) == (status, True), address
+
+
+async def test_a_job_can_be_run_now_cancelled_and_retried(http, yard):
+    sent = await yard.enqueue(echo.bind().options(delay=seconds(600)))
+    for action, state in (("retry", "available"), ("cancel", "cancelled"), ("retry", "available")):
+        page = (await http.get(f"/jobs/{sent.id}")).text
+        [address] = [found for found in addresses(page, "action") if f"/{action}?" in found]
+        await http.post(address)
+        assert (await yard.get(sent.id)).state == state
+
+
+async def test_a_second_click_changes_nothing_and_says_why_once(http, yard):
+    sent = await yard.enqueue(echo.bind())
+    await http.post(f"/jobs/{sent.id}/cancel")
+    assert "Only an unfinished job can be cancelled." in (await http.post(f"/jobs/{sent.id}/cancel")).text
+    assert "Only an unfinished" not in (await http.get("/")).text
+
+
+async def test_retrying_dead_letters_leaves_alone_what_is_no_longer_one(http, yard, start_worker):
+    await start_worker(fail)
+    [dead] = await dead_letters(yard, 1)
+    later = await yard.enqueue(echo.bind().options(delay=seconds(600)))
+    reply = await http.post("/dead-letters/retry", data={"id": [str(dead), str(later.id)]})
+    assert "Retried 1 dead letter. Skipped 1 job" in reply.text
+    assert (await yard.get(later.id)).state == "scheduled"
+    assert "Tick at least one" in (await http.post("/dead-letters/retry")).text
+
+
+async def test_deleting_a_culprit_asks_first_and_warns_that_it_unlocks_the_group(http, yard, start_worker):
+    await start_worker(echo, fail)
+    culprit, backlog = await lock_group(yard, "g")
+    question = (await http.post("/dead-letters/delete", params={"id": str(culprit), "back": f"/jobs/{culprit}"})).text
+    assert "Deleting it unlocks" in question
+    assert (await yard.get(culprit)).dead_letter
+    reply = await http.post(*addresses(question, "action"), data={"id": str(culprit)})
+    assert reply.url.path == "/dead-letters"
+    with pytest.raises(NotFound):
+        await yard.get(culprit)
+    await reaches(yard, backlog[-1], "completed")
+
+
+async def test_cancelling_a_backlog_spares_what_arrived_after_the_question(http, yard, start_worker):
+    await start_worker(echo, fail)
+    culprit, backlog = await lock_group(yard, "g")
+    question = (await http.post("/groups/cancel-backlog?key=g")).text
+    late = await yard.enqueue(echo.bind().options(group="g"))
+    assert "Cancelled 2 jobs." in (await http.post(*addresses(question, "action"))).text
+    states = [(await yard.get(job_id)).state for job_id in (culprit, *backlog, late.id)]
+    assert states == ["discarded", "cancelled", "cancelled", "pending"]
+
+
+async def test_a_stale_page_cannot_skip_another_jobs_lock(http, yard, start_worker):
+    await start_worker(echo, fail)
+    _, backlog = await lock_group(yard, "g")
+    reply = await http.post("/groups/skip", params={"key": "g", "culprit": str(uuid4()), "confirmed": "yes"})
+    assert "nothing was changed" in reply.text
+    assert (await yard.get(backlog[0])).state == "pending"

@@ -1,0 +1,83 @@
+"""Schedules, to pause, run, reschedule and delete."""
+
+from litestar import get, post
+
+from jobyard.durations import parse_duration
+from jobyard.errors import InvalidInput
+from jobyard.operations import schedules as reading
+from jobyard.store import schedules as store
+from jobyard_web.console.view import Html, Page, View
+
+
+@get("/schedules")
+async def schedules(view: View) -> Html:
+    if name := view.param("name"):
+        found = await reading.get_schedule(view.pool, name)
+        return await view.render("schedules/schedule.html", schedule=found, about=reading)
+    listing = await reading.list_schedules(
+        view.pool, search=view.param("q"), tag=view.param("tag"), after=view.param("after")
+    )
+    return await view.render("schedules/list.html", listing=listing, about=reading)
+
+
+@post("/schedules/pause")
+async def pause(view: View) -> Html:
+    name, length = view.required("name"), view.param("duration")
+    if await store.pause(view.pool, name, parse_duration(length, "The duration") if length else None):
+        return view.done(f"Paused {name}. Its jobs go on, and it makes no more.")
+    return view.done(f"{name} was already paused.")
+
+
+@post("/schedules/resume")
+async def resume(view: View) -> Html:
+    name = view.required("name")
+    return view.done(f"Resumed {name}." if await store.resume(view.pool, name) else f"{name} was not paused.")
+
+
+@post("/schedules/run")
+async def run(view: View) -> Html:
+    name = view.required("name")
+    sent = await store.run_now(view.pool, name)
+    if sent.duplicate:
+        return view.done(f"Job {sent.id} has the same unique key, and stands in for a run of {name}.")
+    return view.done(f"Enqueued a run of {name}.")
+
+
+@get("/schedules/reschedule")
+async def try_rule(view: View) -> Html:
+    """Shows what a rule means before it can be saved."""
+    found = await reading.get_schedule(view.pool, view.required("name"))
+    preview = refusal = None
+    if rule := view.param("rule"):
+        try:
+            preview = reading.preview(found, rule, view.param("tz"), (await view.look()).now)
+        except InvalidInput as error:
+            refusal = str(error)
+    return await view.render(
+        "schedules/reschedule.html", schedule=found, preview=preview, refusal=refusal, about=reading
+    )
+
+
+@post("/schedules/reschedule")
+async def reschedule(view: View) -> Html:
+    name = view.required("name")
+    changed = await store.reschedule(view.pool, name, view.required("rule"), view.param("tz"))
+    notice = f"Rescheduled {name}." if changed else f"{name} had that rule already."
+    return view.done(notice, to=f"/schedules?name={name}")
+
+
+@post("/schedules/delete")
+async def delete(view: View) -> Html:
+    name = view.required("name")
+    if not view.confirmed:
+        return await view.render("schedules/delete.html", schedule=await reading.get_schedule(view.pool, name))
+    await store.delete(view.pool, name)
+    return view.done(f"Deleted {name}.", to="/schedules")
+
+
+PAGE = Page(
+    "Schedules",
+    "/schedules",
+    [schedules, pause, resume, run, try_rule, reschedule, delete],
+    alerts=lambda snapshot: sum(snapshot.schedules[standing] for standing in ("broken", "late", "undeclared")),
+)
