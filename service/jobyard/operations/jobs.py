@@ -115,7 +115,7 @@ async def list_jobs(
     start = None if after is None else checks.job_id(after)
 
     def indexed(jobs: Table) -> list[ColumnElement[bool]]:
-        return [in_state(jobs, wanted.state) if wanted.state else true(), jobs.c.id < start if start else true()]
+        return [_having_state(jobs, wanted.state), jobs.c.id < start if start else true()]
 
     sources = [live_job] if wanted.state not in ("completed", "cancelled") else []
     edge = None
@@ -138,6 +138,12 @@ async def list_jobs(
     rows = await fetch(pool, select(newest).order_by(newest.c.id.desc()).limit(limit + 1))
     listing = Listing.of([JobSummary.from_row(row) for row in rows], limit, lambda job: job.id)
     return Listing(listing.items, str(edge), SEARCH_DEPTH) if edge and not listing.next else listing
+
+
+def _having_state(jobs: Table, state: str | None) -> ColumnElement[bool]:
+    if state == "active":
+        return jobs.c.worker_id.is_not(None)  # It means the same, and has an index.
+    return in_state(jobs, state) if state else true()
 
 
 @dataclass(frozen=True)

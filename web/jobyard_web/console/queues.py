@@ -3,6 +3,7 @@
 from litestar import get, post
 from litestar.di import NamedDependency
 
+from jobyard.operations.snapshot import Snapshot
 from jobyard.operations.verdicts import verdicts
 from jobyard.store import actions
 from jobyard_web.console.charts import stacked
@@ -34,9 +35,9 @@ async def resume(view: NamedDependency[View]) -> Html:
     return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")
 
 
-PAGE = Page(
-    "Queues",
-    "/queues",
-    [queues, pause, resume],
-    alerts=lambda snapshot: len({verdict.queue for verdict in verdicts(snapshot)} - {None}),
-)
+def _in_trouble(snapshot: Snapshot) -> int:
+    judged = {verdict.queue for verdict in verdicts(snapshot)}
+    return sum(queue.name in judged or queue.locked_groups > 0 for queue in snapshot.queues)
+
+
+PAGE = Page("Queues", "/queues", [queues, pause, resume], _in_trouble)
