@@ -69,7 +69,7 @@ async def test_metrics_agree_with_the_database_and_start_at_zero(http, yard, sta
     }
     assert {name: found[name] for name in expected} == expected
     assert found["jobyard_queue_oldest_age_seconds", "late"] >= 3600
-    assert {label for _, *labels in found for label in labels[:1]} == {"mail", "idle", "late"}
+    assert not [series for series in found if "g" in series], "No series is labelled by group."
 
 
 async def test_metrics_carry_a_workers_series(url, start_worker):
