@@ -2,7 +2,7 @@ import re
 
 from jobyard import Client
 from jobyard.masking import MASK
-from jobyard_web.demo import endpoint, ledger, load
+from jobyard_web.demo import endpoint, ledger
 from tests.demo.local import column
 from tests.support import eventually, reaches
 
@@ -46,13 +46,13 @@ async def test_the_demo_has_failures_to_investigate_and_retrying_mends_each(loca
     assert await sql.fetchval("SELECT (SELECT count(*) FROM jobyard.jobs) + (SELECT count(*) FROM jobyard.worker)") == 0
 
 
-async def test_several_workers_run_it_on_any_database_without_its_leftovers_piling_up(spawn, url, yard, sql):
+async def test_workers_on_any_database_keep_one_round_of_incidents(spawn, url, yard, sql, advance_clock):
     retention = await sql.fetchval("SELECT retention FROM jobyard.history")
     for _ in range(2):
         spawn("worker", "jobyard_web.demo:worker", "--database-url", url, "--metrics-port=0")
     first = await a_round_of_dead_letters(url)
 
-    await yard.enqueue(load.incidents.bind())
+    await advance_clock(minutes=16)
     for job_id in first:
         await reaches(yard, job_id, "completed")
     assert len(await a_round_of_dead_letters(url, besides=first)) == PER_ROUND
