@@ -54,7 +54,7 @@ async def test_a_scheduler_that_froze_after_planning_blocks_nobody_and_fires_not
     await set_clock("05:00")
     now, _, due = await schedules.look(pool, None, [], 10)
     await tick()
-    assert await schedules.fire(pool, [plan(each, now) for each in due]) == 0
+    assert await schedules.fire(pool, [plan(each, now) for each in due]) == []
     assert await fired("payroll") == ["1 05:00"]
 
 
@@ -87,6 +87,13 @@ async def test_missed_ticks_are_counted_and_made_up_for_by_policy(yard, tick, fi
     assert (await fired("hourly"), info.missed_runs, info.skipped_runs) == (expected, 49, 0)
     assert info.next_at == datetime(2040, 6, 3, 6, tzinfo=UTC)
     assert info.lateness == (240 if expected else 0)
+
+
+async def test_an_interval_since_the_last_finish_goes_on_after_a_missed_tick_is_skipped(yard, tick, fired):
+    await yard.schedules.save(every("sync", HOUR, digest.bind(), since="finish", missed="skip"))
+    for time in ("09:10", "10:10"):
+        await tick(time)
+    assert (await fired("sync"), (await yard.schedules.get("sync")).missed_runs) == (["1 10:10"], 1)
 
 
 async def test_a_slightly_late_scheduler_misses_nothing(yard, tick, fired):

@@ -6,6 +6,7 @@ from functools import partial
 from prometheus_client.registry import Collector
 
 from jobyard.operations.cache import Cached
+from jobyard.operations.schedules import measure_schedules
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.throughput import PERIODS, throughput
 from jobyard.store.database import Database, Pool
@@ -18,4 +19,5 @@ class Backend:
         self.pool = Pool(database, "web", 4)
         self.collectors = collectors
         self.snapshots = Snapshots(self.pool)
+        self.schedules = Cached(partial(measure_schedules, self.pool))
         self.throughput = {name: Cached(partial(throughput, self.pool, period)) for name, period in PERIODS.items()}

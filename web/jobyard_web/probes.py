@@ -9,6 +9,7 @@ from prometheus_client.registry import CollectorRegistry
 from jobyard.errors import DatabaseError
 from jobyard_web.backend import Backend
 from jobyard_web.metrics import DatabaseMetrics
+from jobyard_web.schedule_metrics import ScheduleMetrics
 
 
 @get("/health")
@@ -32,10 +33,11 @@ async def metrics(request: Request[Any, Any, Any]) -> Response[bytes]:
     backend: Backend = request.app.state.backend
     try:
         snapshot = await backend.snapshots.take()
+        schedules = [ScheduleMetrics(snapshot.schedules, await backend.schedules.get())]
     except DatabaseError:
-        snapshot = None
+        snapshot, schedules = None, []
     registry = CollectorRegistry()
-    for collector in (DatabaseMetrics(snapshot), *backend.collectors):
+    for collector in (DatabaseMetrics(snapshot), *schedules, *backend.collectors):
         registry.register(collector)
     encode, kind = choose_encoder(request.headers.get("Accept", ""))
     return Response(encode(registry), headers={"Content-Type": kind})

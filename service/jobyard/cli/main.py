@@ -15,6 +15,7 @@ _OWN = {
     "jobs": "jobyard.cli.jobs:jobs",
     "migrate": "jobyard.cli.migrate:migrate",
     "queues": "jobyard.cli.queues:queues",
+    "schedules": "jobyard.cli.schedules:schedules",
     "worker": "jobyard.cli.worker:worker",
     "workers": "jobyard.cli.workers:workers",
 }

@@ -11,6 +11,7 @@ from jobyard.info import UNFINISHED
 from jobyard.operations.cache import Cached
 from jobyard.operations.groups import in_line, is_lock
 from jobyard.operations.reading import CLOCK, fetch, in_state, now
+from jobyard.operations.schedules import count_schedules
 from jobyard.operations.throughput import Outcomes, Period, Throughput, throughput
 from jobyard.operations.workers import WorkerInfo, list_workers
 from jobyard.store import tables
@@ -49,6 +50,8 @@ class Snapshot:
     workers: list[WorkerInfo]
     jobs_behind_locks: int
     trend: Throughput
+    schedules: Counter[str]
+    """How many have each standing."""
 
     @property
     def dead_letters(self) -> int:
@@ -80,6 +83,7 @@ class _Census:
     queues: dict[str, _Tally]
     behind_locks: int
     trend: Throughput
+    schedules: Counter[str]
 
 
 class Snapshots:
@@ -118,7 +122,7 @@ class Snapshots:
                 )
             )
         moment = await now(self._pool)
-        return Snapshot(moment, census.at, queues, workers, census.behind_locks, census.trend)
+        return Snapshot(moment, census.at, queues, workers, census.behind_locks, census.trend, census.schedules)
 
 
 async def _take_census(pool: Pool) -> _Census:
@@ -151,4 +155,5 @@ async def _take_census(pool: Pool) -> _Census:
         lock = live_job.alias("lock")
         blocked = in_line(live_job) & job.group_key.in_(select(lock.c.group_key).where(is_lock(lock)))
         behind = (await fetch(pool, select(func.count()).where(blocked), deadline=30))[0][0]
-    return _Census(await now(pool), dict(queues), behind, await throughput(pool, _TREND, by_queue=True))
+    trend = await throughput(pool, _TREND, by_queue=True)
+    return _Census(await now(pool), dict(queues), behind, trend, await count_schedules(pool))

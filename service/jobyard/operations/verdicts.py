@@ -11,6 +11,11 @@ SLOW_AFTER = 60.0
 _FAILING_SHARE = 0.25
 _FEWEST_ERRORS = 5
 _NEWS_FOR = 600.0
+_SCHEDULE_TROUBLES = {
+    "broken": "A broken schedule does not fire until its rule or its job is mended.",
+    "late": "A tick has been due for over a minute, and nothing has fired it.",
+    "undeclared": "A schedule from code does not fire while no live worker declares it.",
+}
 
 
 @dataclass(frozen=True)
@@ -82,4 +87,11 @@ def _dead_letters(snapshot: Snapshot) -> Iterator[Verdict]:
         yield Verdict("warning", "dead_letters", count(snapshot.dead_letters, "dead letter"), detail)
 
 
-_JUDGES = (_locks, _queues, _workers, _dead_letters)
+def _schedules(snapshot: Snapshot) -> Iterator[Verdict]:
+    for standing, detail in _SCHEDULE_TROUBLES.items():
+        if number := snapshot.schedules[standing]:
+            headline = f"{count(number, 'schedule')} {'is' if number == 1 else 'are'} {standing}"
+            yield Verdict("warning" if standing == "undeclared" else "critical", "schedules", headline, detail)
+
+
+_JUDGES = (_locks, _queues, _workers, _schedules, _dead_letters)

@@ -63,8 +63,10 @@ class ScheduleInfo:
     """Whether an operator's rule stands in for the one in code."""
     created_at: datetime
     last_success_at: datetime | None
+    overdue: float
+    """In seconds: how long the next tick has been due. 0 if it is not."""
     lateness: float
-    """In seconds: how long the next tick has been due, or else how late the last one fired."""
+    """The same while a tick is due, and otherwise how late the last one fired."""
     fired_runs: int
     missed_runs: int
     """Ticks that passed while nothing fired them, whether or not they were made up for."""
@@ -87,7 +89,7 @@ class ScheduleInfo:
             rule = msgspec.json.decode(row["rule"], type=Rule)
             words = rule.words
             if status == "active" or (status == "paused" and row["resumes_at"]):
-                times = _next_times(rule, msgspec.json.decode(row["position"], type=Position))
+                times = next_times(rule, msgspec.json.decode(row["position"], type=Position))
         except (InvalidInput, msgspec.ValidationError) as error:
             status, problem = "broken" if status == "active" else status, str(error)
         return cls(
@@ -110,11 +112,12 @@ class ScheduleInfo:
 
 _COPIED = (
     *("name", "type", "queue", "missed", "overlap", "in_code", "rescheduled", "created_at"),
-    *("last_success_at", "lateness", "fired_runs", "missed_runs", "skipped_runs"),
+    *("last_success_at", "overdue", "lateness", "fired_runs", "missed_runs", "skipped_runs"),
 )
 
 
-def _next_times(rule: Rule, position: Position) -> list[datetime]:
+def next_times(rule: Rule, position: Position) -> list[datetime]:
+    """Up to five, and as many as can be known."""
     if rule.custom or position.busy:
         return [position.next_at] if position.next_at and not position.busy else []
     timetable = Timetable(rule)

@@ -93,10 +93,9 @@ def unchanged(due: Due) -> Plan:
 def _fill(result: Plan, due: Due, now: datetime, function: NextTime | None) -> None:
     rule = msgspec.json.decode(due.rule, type=Rule)
     timetable = Timetable(rule, function)
-    # A run that is unfinished now cannot have finished a whole interval before the next look.
-    after_a_rest = now + timedelta(seconds=rule.every) if rule.every and rule.since == "finish" else None
     if due.position.busy:
-        result.next_at, result.look_at = None, after_a_rest
+        # A run that is unfinished now cannot have finished a whole interval before the next look.
+        result.next_at, result.look_at = None, now + timedelta(seconds=rule.every or 0)
         return
 
     tick = due.position.first_tick(rule, timetable)
@@ -104,8 +103,10 @@ def _fill(result: Plan, due: Due, now: datetime, function: NextTime | None) -> N
         # From here on the tick that was due fires, even if a custom rule fails to give those after it.
         result.settled_to, result.next_at = max(tick, result.settled_to), None
         _choose(result, due, now, tick, 1, [tick])
-        if after_a_rest:
-            result.look_at = after_a_rest
+        if rule.since == "finish":
+            # If the tick makes no run, there is no finish to count from, and the interval counts from now.
+            result.settled_to, result.look_at = now, timetable.after(now)
+            result.ended = result.look_at is None
             return
         keep = min(MAX_BACKFILL, _MAX_BACKFILL_BYTES // due.job_bytes)
         more, latest = timetable.between(result.settled_to, now, keep)

@@ -91,12 +91,13 @@ async def look(pool: Pool, worker_id: int | None, leave_out: Sequence[str], most
     return Look(now, next_in, msgspec.json.decode(due or "[]", type=list[Due]))
 
 
-async def fire(pool: Pool, plans: Sequence[Plan]) -> int:
-    """Carry out the plans whose schedules have not changed since they were read, and return how many."""
+async def fire(pool: Pool, plans: Sequence[Plan]) -> list[Plan]:
+    """Carry out the plans whose schedules have not changed since they were read, and return those."""
     ids = new_ids()
     for plan in plans:
         plan.job_ids = [next(ids) for _ in plan.ticks]
-    return int(await pool.value("SELECT jobyard.fire_schedules($1)", _json(plans)))
+    moved = set(await pool.value("SELECT jobyard.fire_schedules($1)", _json(plans)))
+    return [plan for plan in plans if plan.name in moved]
 
 
 async def get(pool: Pool, name: str) -> ScheduleInfo:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Mapping
 from datetime import datetime
 
-from jobyard import storable
+from jobyard import masking, storable
 from jobyard.schedule.plan import RETRY_BROKEN, Due, Plan, plan, unchanged
 from jobyard.schedule.rule import NextTime
 from jobyard.store import schedules
@@ -72,8 +72,11 @@ class Scheduler(Loop):
         if not plans:
             return 0 if due else min(next_in, self._poll_interval)
         for made in plans:
+            made.problem = made.problem and storable.escape(masking.scrub(made.problem, ())[:_LONGEST_PROBLEM])
+        carried_out = await schedules.fire(self._pool, plans)
+        for made in carried_out:
             self._report(made)
-        return 0 if await schedules.fire(self._pool, plans) else _GIVE_WAY
+        return 0 if carried_out else _GIVE_WAY
 
     async def _ask_function(self, due: Due, now: datetime) -> Plan:
         """Plan in a thread, beside the loop. A function that is stuck is not called again until it returns."""
@@ -104,8 +107,6 @@ class Scheduler(Loop):
             log.warning("Schedule %s missed %d ticks, and runs %d now.", made.name, made.missed, len(made.ticks))
         if made.problem is None:
             self._broken.discard(made.name)
-            return
-        made.problem = storable.escape(made.problem[:_LONGEST_PROBLEM])
-        if made.name not in self._broken:
+        elif made.name not in self._broken:
             self._broken.add(made.name)
             log.error("Schedule %s is broken, and will be tried again. %s", made.name, made.problem)

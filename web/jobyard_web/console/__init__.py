@@ -16,6 +16,7 @@ _IN_MENU_ORDER = (
     "queues",
     "jobs",
     "groups",
+    "schedules",
     "dead_letters",
     "workers",
 )

@@ -1,6 +1,7 @@
 """Schedules, to pause, run, reschedule and delete."""
 
 from litestar import get, post
+from litestar.di import NamedDependency
 
 from jobyard.durations import parse_duration
 from jobyard.errors import InvalidInput
@@ -10,7 +11,7 @@ from jobyard_web.console.view import Html, Page, View
 
 
 @get("/schedules")
-async def schedules(view: View) -> Html:
+async def schedules(view: NamedDependency[View]) -> Html:
     if name := view.param("name"):
         found = await reading.get_schedule(view.pool, name)
         return await view.render("schedules/schedule.html", schedule=found, about=reading)
@@ -21,7 +22,7 @@ async def schedules(view: View) -> Html:
 
 
 @post("/schedules/pause")
-async def pause(view: View) -> Html:
+async def pause(view: NamedDependency[View]) -> Html:
     name, length = view.required("name"), view.param("duration")
     if await store.pause(view.pool, name, parse_duration(length, "The duration") if length else None):
         return view.done(f"Paused {name}. Its jobs go on, and it makes no more.")
@@ -29,13 +30,13 @@ async def pause(view: View) -> Html:
 
 
 @post("/schedules/resume")
-async def resume(view: View) -> Html:
+async def resume(view: NamedDependency[View]) -> Html:
     name = view.required("name")
     return view.done(f"Resumed {name}." if await store.resume(view.pool, name) else f"{name} was not paused.")
 
 
 @post("/schedules/run")
-async def run(view: View) -> Html:
+async def run(view: NamedDependency[View]) -> Html:
     name = view.required("name")
     sent = await store.run_now(view.pool, name)
     if sent.duplicate:
@@ -44,7 +45,7 @@ async def run(view: View) -> Html:
 
 
 @get("/schedules/reschedule")
-async def try_rule(view: View) -> Html:
+async def try_rule(view: NamedDependency[View]) -> Html:
     """Shows what a rule means before it can be saved."""
     found = await reading.get_schedule(view.pool, view.required("name"))
     preview = refusal = None
@@ -59,7 +60,7 @@ async def try_rule(view: View) -> Html:
 
 
 @post("/schedules/reschedule")
-async def reschedule(view: View) -> Html:
+async def reschedule(view: NamedDependency[View]) -> Html:
     name = view.required("name")
     changed = await store.reschedule(view.pool, name, view.required("rule"), view.param("tz"))
     notice = f"Rescheduled {name}." if changed else f"{name} had that rule already."
@@ -67,7 +68,7 @@ async def reschedule(view: View) -> Html:
 
 
 @post("/schedules/delete")
-async def delete(view: View) -> Html:
+async def delete(view: NamedDependency[View]) -> Html:
     name = view.required("name")
     if not view.confirmed:
         return await view.render("schedules/delete.html", schedule=await reading.get_schedule(view.pool, name))

@@ -1,9 +1,9 @@
--- Carries out plans, given as a JSON array of schedule_plan, and returns how many it dealt with.
+-- Carries out plans, given as a JSON array of schedule_plan, and returns the schedules that moved on.
 --
 -- A plan applies only to the revision that it was made from, and makes its jobs in the transaction that
 -- moves the schedule on. So of all the schedulers that saw a tick, one fires it. A schedule that is held up
 -- by a producer's open transaction, or whose job is refused, is put off alone.
-CREATE OR REPLACE FUNCTION jobyard.fire_schedules(plans json) RETURNS integer
+CREATE OR REPLACE FUNCTION jobyard.fire_schedules(plans json) RETURNS text[]
 LANGUAGE plpgsql SET lock_timeout = '5ms'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -13,13 +13,12 @@ DECLARE
     p jobyard.schedule_plan;
     s jobyard.schedule;
     made integer;
-    dealt integer := 0;
+    moved text[] := '{}';
 BEGIN
     FOR p IN SELECT * FROM json_populate_recordset(NULL::jobyard.schedule_plan, plans) LOOP
         EXIT WHEN clock_timestamp() > stop_at;
         SELECT * INTO s FROM jobyard.schedule WHERE name = p.name AND revision = p.revision FOR UPDATE SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
-        dealt := dealt + 1;
         BEGIN
             made := 0;
             FOR n IN 1..cardinality(p.ticks) LOOP
@@ -35,6 +34,7 @@ BEGIN
                 skipped_runs = skipped_runs + cardinality(p.ticks) - made,
                 last_lateness = coalesce(date_part('epoch', now - p.ticks[cardinality(p.ticks)]), last_lateness)
             WHERE name = p.name;
+            moved := moved || p.name;
         EXCEPTION
             WHEN lock_not_available OR deadlock_detected THEN
                 UPDATE jobyard.schedule SET revision = DEFAULT, look_at = now + interval '1 second' WHERE name = p.name;
@@ -46,5 +46,5 @@ BEGIN
                 WHERE name = p.name;
         END;
     END LOOP;
-    RETURN dealt;
+    RETURN moved;
 END $$;
