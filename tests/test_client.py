@@ -1,16 +1,34 @@
 """Enqueueing: alone, in bulk and in the caller's transaction."""
 
+import asyncio
 import json
 import subprocess
 import sys
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import asyncpg
 import pytest
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
-from jobyard import Client, DatabaseUnavailable, InvalidInput, NotFound, Retry, SchemaMismatch, job
+from jobyard import (
+    Client,
+    DatabaseUnavailable,
+    DuplicateJob,
+    InvalidInput,
+    JobFailed,
+    JobyardError,
+    NotFound,
+    ResultTimeout,
+    Retry,
+    SchemaMismatch,
+    Unique,
+    WrongState,
+    chain,
+    job,
+)
 from tests.support import free_port, reaches
 
 
@@ -184,3 +202,56 @@ def test_importing_jobyard_loads_no_web_code_and_configures_no_logging():
         "print(logging.root.handlers, [m for m in ('litestar', 'jinja2', 'sqlalchemy', 'click') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "[] []\n"
+
+
+async def test_waiting_gives_the_result_or_says_why_there_is_none(yard, start_worker):
+    sent, cancelled = await yard.enqueue_many([echo.bind({"a": 1}), echo.bind()])
+    await yard.cancel(cancelled.id)
+    with pytest.raises(ResultTimeout):
+        await yard.result(sent.id, timeout=timedelta(milliseconds=20))
+    waiting = asyncio.create_task(yard.result(sent.id, timeout=None))
+    await start_worker(echo)
+    assert await waiting == {"a": 1}
+    with pytest.raises(JobFailed, match="was cancelled"):
+        await yard.result(cancelled.id, timeout=None)
+    with pytest.raises(NotFound):
+        await yard.result(uuid4(), timeout=None)
+
+
+async def test_a_waiting_job_can_be_moved_and_then_gives_up_its_groups_turn(yard, sql, start_worker):
+    expiring = echo.bind().options(group="g", expires_at=NOW + timedelta(days=2))
+    first, second = await yard.enqueue_many([expiring, expiring])
+    await sql.execute("SELECT jobyard.advance_jobs()")
+    with pytest.raises(WrongState, match="would expire"):
+        await yard.reschedule(first.id, delay=timedelta(days=3))
+    await yard.reschedule(first.id, run_at=NOW + timedelta(days=1))
+    await start_worker(echo)
+    await reaches(yard, second, "completed")
+    assert (await yard.get(first.id)).run_at == NOW + timedelta(days=1)
+    await yard.reschedule(first.id, delay=timedelta(0))
+    await reaches(yard, first, "completed")
+    with pytest.raises(WrongState, match="is completed"):
+        await yard.reschedule(first.id, delay=timedelta(0))
+
+
+async def test_enqueue_middleware_runs_in_order_and_may_change_or_refuse_calls(url, sql):
+    log = []
+
+    def layer(name):
+        @contextmanager
+        def middleware(calls):
+            log.append(name)
+            calls[:] = [call.options(meta={"by": name}) for call in calls]
+            with suppress(DuplicateJob):
+                yield
+            log.append(f"/{name}")
+
+        return middleware
+
+    async with Client(url, middleware=[layer("outer"), layer("inner")]) as yard:
+        strict = echo.bind().options(unique=Unique(on_conflict="reject"))
+        await yard.enqueue_many([strict, chain(echo.bind())])
+        assert log == ["outer", "inner", "/inner", "/outer"]
+        with pytest.raises(JobyardError, match="swallowed"):
+            await yard.enqueue(strict)
+    assert await sql.fetchval("SELECT array_agg(meta ->> 'by') FROM jobyard.jobs") == ["inner"] * 2

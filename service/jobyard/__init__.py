@@ -7,18 +7,24 @@ from jobyard.errors import (
     DatabaseUnavailable,
     DuplicateJob,
     InvalidInput,
+    JobFailed,
     JobyardError,
+    LeaseLost,
     NotFound,
+    ResultTimeout,
     SchemaMismatch,
     WrongState,
 )
-from jobyard.info import Attempt, Enqueued, Failure, JobInfo, State
+from jobyard.events import Event
+from jobyard.info import Attempt, Enqueued, Failure, JobInfo, Progress, State, StepInfo, WorkflowInfo
 from jobyard.job import Call, Job, job
+from jobyard.limit import Limit
 from jobyard.options import Options
 from jobyard.retry import Retry
 from jobyard.schedule import Schedule, ScheduleInfo, cron, custom, every
 from jobyard.unique import Unique
 from jobyard.worker import Worker
+from jobyard.workflow import Workflow, batch, chain, parallel
 
 __all__ = [
     "Attempt",
@@ -30,24 +36,36 @@ __all__ = [
     "Discard",
     "DuplicateJob",
     "Enqueued",
+    "Event",
     "Failure",
     "InvalidInput",
     "Job",
+    "JobFailed",
     "JobInfo",
     "JobyardError",
+    "LeaseLost",
+    "Limit",
     "NotFound",
     "Options",
+    "Progress",
+    "ResultTimeout",
     "Retry",
     "Schedule",
     "ScheduleInfo",
     "SchemaMismatch",
     "Snooze",
     "State",
+    "StepInfo",
     "Unique",
     "Worker",
+    "Workflow",
+    "WorkflowInfo",
     "WrongState",
+    "batch",
+    "chain",
     "cron",
     "custom",
     "every",
     "job",
+    "parallel",
 ]

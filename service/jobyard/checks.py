@@ -2,12 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 from uuid import UUID
 
 from jobyard.errors import InvalidInput
 
+F = TypeVar("F")
 MAX_KEY_BYTES = 1024
 MAX_DURATION = timedelta(days=36500)
 
@@ -108,6 +110,17 @@ def instant(value: object, what: str) -> datetime:
     if not 1900 <= value.year <= 9998:
         raise InvalidInput(f"{what} must fall in the years 1900 to 9998, not {value.year}.")
     return value.astimezone(UTC)
+
+
+def flags(value: object, what: str) -> tuple[str, ...]:
+    listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else items(value, what)
+    return tuple(sorted({key(flag, "A flag") for flag in listed}))
+
+
+def functions(value: Sequence[F], what: str) -> tuple[F, ...]:
+    if not all(map(callable, items(value, what))):
+        raise InvalidInput(f"{what} must list functions that return context managers. Do not call them yourself.")
+    return tuple(value)
 
 
 def items(value: object, what: str) -> tuple[object, ...]:

@@ -1,25 +1,29 @@
 """Enqueue jobs, look them up, and act on them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from uuid import UUID
 
 import msgspec
 
 from jobyard import checks, settings
 from jobyard.errors import InvalidInput
-from jobyard.info import Enqueued, JobInfo
+from jobyard.info import Enqueued, JobInfo, WorkflowInfo
 from jobyard.job import Call
+from jobyard.limit import Limit
 from jobyard.schedule.remote import Schedules
-from jobyard.store import actions
+from jobyard.store import actions, workflows
 from jobyard.store.address import Address
+from jobyard.store.batch import Batch, EnqueueMiddleware
 from jobyard.store.database import Database, Pool
-from jobyard.store.enqueue import MAX_BATCH_BYTES, enqueue_alone, enqueue_within
-from jobyard.store.new_job import NewJob, describe, new_ids
-from jobyard.telemetry import tracing
+from jobyard.store.enqueue import enqueue_alone, enqueue_within
+from jobyard.store.new_job import describe
+from jobyard.store.results import wait_for_result
+from jobyard.workflow import Workflow
 
-_ENVELOPE_BYTES = 128
+_SECOND = timedelta(seconds=1)
 
 
 class Client:
@@ -29,7 +33,15 @@ class Client:
     and again after an outage. `async with` also checks the database and the schema on the way in.
     """
 
-    def __init__(self, url: str | None = None, *, schema: str | None = None, pool_size: int = 10) -> None:
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        schema: str | None = None,
+        pool_size: int = 10,
+        middleware: Sequence[EnqueueMiddleware] = (),
+    ) -> None:
+        self._middleware = checks.functions(middleware, "middleware")
         self._address = None if url is None else Address.parse(url)
         self._schema = settings.SCHEMA.get(schema)
         self._pool_size = checks.integer(pool_size, "pool_size", 1, 1000)
@@ -49,27 +61,40 @@ class Client:
         if pool := self.__dict__.pop("_pool", None):
             pool.close()
 
-    async def enqueue(self, call: Call, *, conn: object = None) -> Enqueued:
-        """Add a job. It is committed by the time this returns, unless `conn` is given.
+    async def enqueue(self, call: Call | Workflow, *, conn: object = None) -> Enqueued:
+        """Add a job, or a workflow with all its jobs. It is committed by the time this returns, unless `conn` is given.
 
         With `conn`, an asyncpg connection or SQLAlchemy's `AsyncSession` or `AsyncConnection`, the job
         commits or rolls back with the caller's transaction. Bad input never reaches that transaction.
         """
         return (await self.enqueue_many([call], conn=conn))[0]
 
-    async def enqueue_many(self, calls: Iterable[Call], *, conn: object = None) -> list[Enqueued]:
+    async def enqueue_many(self, calls: Iterable[Call | Workflow], *, conn: object = None) -> list[Enqueued]:
         """Add all of the jobs or none, in order, with one statement of up to 256 MiB."""
-        jobs = _describe_all(calls)
-        if not jobs:
+        batch = Batch(calls)
+        if not batch:
             return []
-        with tracing.enqueue_span(jobs):
+        with batch.sending(self._middleware):
             if conn is None:
-                return await enqueue_alone(self._pool, jobs)
-            return await enqueue_within(conn, self._schema, jobs)
+                return await enqueue_alone(self._pool, batch)
+            return await enqueue_within(conn, self._schema, batch)
 
     async def get(self, job_id: UUID | str) -> JobInfo:
         """Look a job up, live or finished. Raises `NotFound`."""
         return await actions.get_job(self._pool, job_id)
+
+    async def result(self, job_or_workflow_id: UUID | str, *, timeout: timedelta | None) -> Any:
+        """Wait for a job or a workflow to complete, and return its result as plain JSON data.
+
+        Raises `JobFailed` if it fails for good or is cancelled, and `ResultTimeout` after `timeout`.
+        """
+        return await wait_for_result(self._pool, job_or_workflow_id, timeout)
+
+    async def reschedule(
+        self, job_id: UUID | str, *, run_at: datetime | None = None, delay: timedelta | None = None
+    ) -> None:
+        """Give a waiting job a new due time. Raises `WrongState` if it is running or finished."""
+        await actions.reschedule_job(self._pool, job_id, run_at, delay)
 
     async def retry(self, job_id: UUID | str) -> None:
         """Run a job now: a dead letter, a cancelled or expired job, or one that is waiting for its time.
@@ -106,6 +131,25 @@ class Client:
     async def resume(self, queue: str) -> None:
         await actions.resume_queue(self._pool, queue)
 
+    async def limit_queue(
+        self, queue: str, *, concurrency: int | None = None, rate: int | None = None, per: timedelta = _SECOND
+    ) -> None:
+        """Limit a queue across all workers, in place of any earlier limit. With no figures, remove it."""
+        await actions.set_limit(self._pool, "queue", Limit(queue, concurrency=concurrency, rate=rate, per=per))
+
+    async def limit_key(
+        self, key: str, *, concurrency: int | None = None, rate: int | None = None, per: timedelta = _SECOND
+    ) -> None:
+        """Limit the jobs whose `limit` has this key. With no figures, go back to the ones that they carry."""
+        await actions.set_limit(self._pool, "key", Limit(key, concurrency=concurrency, rate=rate, per=per))
+
+    async def get_workflow(self, workflow_id: UUID | str) -> WorkflowInfo:
+        return await workflows.get_workflow(self._pool, workflow_id)
+
+    async def cancel_workflow(self, workflow_id: UUID | str) -> None:
+        """Start nothing more of it, callbacks included, and tell its running jobs to stop."""
+        await workflows.cancel_workflow(self._pool, workflow_id)
+
     async def retry_group(self, group: str) -> UUID:
         """Run the job that locked a group again, ahead of those behind it. Returns its id."""
         return await actions.unlock_group(self._pool, group, retry=True)
@@ -126,21 +170,3 @@ class Client:
     @cached_property
     def _pool(self) -> Pool:
         return Pool(Database(self._address or Address.parse(None), self._schema), "client", self._pool_size)
-
-
-def _describe_all(calls: Iterable[Call]) -> list[NewJob]:
-    if not isinstance(calls, Iterable):
-        raise InvalidInput("enqueue_many takes a list or another iterable of calls. For one, use enqueue.")
-    jobs = []
-    size = 0
-    for call, job_id in zip(calls, new_ids(), strict=False):
-        job = describe(call)
-        job.id = job_id
-        jobs.append(job)
-        size += len(call.encoded_args) + _ENVELOPE_BYTES + (len(msgspec.json.encode(job.meta)) if job.meta else 0)
-        if size > MAX_BATCH_BYTES:
-            raise InvalidInput(
-                "These jobs are over the limit of 256 MiB for one enqueue_many. "
-                "Send them in parts, inside one transaction if they must go together."
-            )
-    return jobs

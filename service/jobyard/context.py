@@ -1,14 +1,22 @@
 """What a handler is given, and what it may raise to steer its job."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol, cast
 from uuid import UUID
 
 import msgspec
+from typing_extensions import TypeVar
 
-from jobyard import checks
+from jobyard import checks, storable
 from jobyard.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from jobyard.workflow import Step
+
+Deps = TypeVar("Deps", default=None, covariant=True)
+T = TypeVar("T")
+_LONGEST_PROGRESS_MESSAGE = 500
 
 
 class Snooze(Exception):
@@ -28,7 +36,9 @@ class Discard(Exception):
 
 
 class Running(Protocol):
-    """The worker's side of a context."""
+    """The worker's side of a context. What is stored comes and goes as JSON text."""
+
+    deps: Any
 
     @property
     def row(self) -> Mapping[str, Any]: ...
@@ -36,12 +46,21 @@ class Running(Protocol):
     def queue(self) -> str: ...
     @property
     def max_attempts(self) -> int: ...
+    @property
+    def saved(self) -> str | None: ...
     def notice_stop(self) -> bool: ...
-    def mark_done(self, items: tuple[object, ...]) -> None: ...
+    def on_stop(self, hook: Callable[[], object]) -> None: ...
+    def mark_done(self, items: list[bytes]) -> None: ...
+    def report(self, progress: str) -> None: ...
+    def follow_up(self, item: "Step") -> None: ...
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T: ...
+    async def save(self, state: str) -> None: ...
+    async def parent_results(self) -> str: ...
+    async def complete_in(self, conn: object, result: str | None) -> None: ...
 
 
-class Context:
-    """One attempt at one job. It is safe to use from the thread in which a sync handler runs."""
+class Context(Generic[Deps]):
+    """One attempt at one job. A sync handler can use all of it, with `wait` for the async methods."""
 
     __slots__ = ("_running",)
 
@@ -90,12 +109,22 @@ class Context:
     @property
     def intended_at(self) -> datetime | None:
         """For a schedule's job, the tick that it is for, in UTC. It is the same however late the attempt."""
-        tick = msgspec.json.decode(self._running.row["options"] or "{}").get("intended_at")
+        tick = self._options.get("intended_at")
         return datetime.fromisoformat(tick).astimezone(UTC) if tick else None
+
+    @property
+    def workflow_id(self) -> UUID | None:
+        found = self._running.row["workflow_id"]
+        return UUID(bytes=found.bytes) if found else None
 
     @property
     def meta(self) -> dict[str, Any]:
         return msgspec.json.decode(self._running.row["meta"] or "{}", type=dict[str, Any])
+
+    @property
+    def deps(self) -> Deps:
+        """What the worker's `deps` gave for this attempt. Middleware is entered before there is any."""
+        return cast(Deps, self._running.deps)
 
     @property
     def cancelled(self) -> bool:
@@ -106,11 +135,62 @@ class Context:
         """
         return self._running.notice_stop()
 
+    def on_cancel(self, hook: Callable[[], object]) -> None:
+        """Call `hook` as soon as the handler should stop, to kill a subprocess, say. It may be async.
+
+        Once a hook has been called, returning means "I stopped early".
+        """
+        self._running.on_stop(hook)
+
+    def progress(self, fraction: float, message: str | None = None) -> None:
+        """Say how far the attempt has got, from 0 to 1. It returns at once, so call it as often as you like."""
+        if not isinstance(fraction, int | float) or not 0 <= fraction <= 1:
+            raise InvalidInput(f"Progress must be a number from 0 to 1, not {checks.shown(fraction)}.")
+        text = None if message is None else storable.escape(str(message)[:_LONGEST_PROGRESS_MESSAGE])
+        self._running.report(msgspec.json.encode({"fraction": float(fraction), "message": text}).decode())
+
+    @property
+    def saved(self) -> Any:
+        """What this attempt or an earlier one last passed to `save`, as plain JSON data, or None."""
+        return msgspec.json.decode(self._running.saved or "null")
+
+    async def save(self, state: object) -> None:
+        """Keep up to 1 MiB for the next attempt. It is committed when this returns. Raises `LeaseLost`."""
+        await self._running.save(storable.to_json(storable.to_plain(state, "The state"), "The state").decode())
+
+    async def parent_results(self) -> list[Any]:
+        """The results of what came straight before this step of a workflow, in the order they were listed.
+
+        After a job there is one. After a parallel step or in a batch's callback there is one for each
+        member, None if it did not complete.
+        """
+        return msgspec.json.decode(await self._running.parent_results(), type=list[Any])
+
+    def follow_up(self, item: "Step") -> None:
+        """Enqueue a call or a workflow in the transaction that completes this job: once, or not at all."""
+        self._running.follow_up(item)
+
+    async def complete_in(self, conn: object, result: object = None) -> None:
+        """Complete the job inside your own open transaction on jobyard's database, as its last statement.
+
+        Your writes, the completion and any follow-ups then commit together, exactly once. If the job has
+        gone to another worker this raises `LeaseLost`, which rolls your transaction back.
+        """
+        await self._running.complete_in(conn, storable.result_json(result))
+
     def mark_done(self, *items: object) -> None:
         """Leave these items of an appended list out of any later attempt. It is saved when this one ends."""
-        if "items" not in msgspec.json.decode(self._running.row["options"] or "{}"):
+        if "items" not in self._options:
             raise InvalidInput("mark_done applies only to a job enqueued with Unique(on_conflict='append').")
-        self._running.mark_done(items)
+        self._running.mark_done([storable.spelling(item) for item in items])
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """In a sync handler, run a coroutine on the worker's event loop: `ctx.wait(ctx.save(state))`."""
+        return self._running.wait(coroutine)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return msgspec.json.decode(self._running.row["options"] or "{}", type=dict[str, Any])
 
     def __repr__(self) -> str:
         return f"<Context {self.type} {self.job_id} attempt {self.attempt}>"

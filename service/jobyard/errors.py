@@ -46,3 +46,15 @@ class DuplicateJob(JobyardError):
             f"Job {self.existing_id} has the same unique key, so nothing was enqueued. "
             "Wait for it, cancel it, or choose another on_conflict."
         )
+
+
+class JobFailed(JobyardError):
+    """The job or workflow whose result was wanted failed for good, expired or was cancelled."""
+
+
+class ResultTimeout(JobyardError, TimeoutError):
+    """The job or workflow did not finish in the time given. It is not affected."""
+
+
+class LeaseLost(JobyardError):
+    """The attempt no longer holds its job, which another worker may be running. Let it end the handler."""

@@ -39,6 +39,12 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
+class Progress:
+    fraction: float
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt:
     """One run of a job's handler that has ended."""
 
@@ -64,7 +70,8 @@ class JobInfo:
     dead_letter: bool
     reason: str | None
     """For a discarded job, why: `exhausted`, `not_retryable`, `discarded`, `bad_arguments`, `expired`,
-    `crashed` or `keeps_crashing`. For a completed job, why its result was not kept."""
+    `crashed` or `keeps_crashing`. For a cancelled step of a workflow, `skipped` or `workflow_cancelled`
+    if nobody cancelled the job itself. For a completed job, why its result was not kept."""
     priority: int
     attempt: int
     """How many attempts it has used, the running one included."""
@@ -72,6 +79,10 @@ class JobInfo:
     """How many workers in a row died while they held it."""
     group: str | None
     schedule: str | None
+    workflow_id: UUID | None
+    flags: tuple[str, ...]
+    progress: Progress | None
+    """What its latest attempt last reported."""
     created_at: datetime
     run_at: datetime
     """When it is or was due."""
@@ -102,6 +113,9 @@ class JobInfo:
             **{name: row[name] for name in _COPIED},
             id=UUID(bytes=row["id"].bytes),
             group=row["group_key"],
+            workflow_id=row["workflow_id"] and UUID(bytes=row["workflow_id"].bytes),
+            flags=tuple(row["flags"] or ()),
+            progress=row["progress"] and msgspec.json.decode(row["progress"], type=Progress),
             attempts=tuple(attempts),
             args=msgspec.json.decode(row["args"]),
             meta=msgspec.json.decode(row["meta"] or "{}"),
@@ -109,4 +123,43 @@ class JobInfo:
         )
 
 
-_COPIED = JobInfo.__dataclass_fields__.keys() - {"id", "group", "attempts", "args", "meta", "result"}
+_COPIED = JobInfo.__dataclass_fields__.keys() - {
+    "id",
+    "group",
+    "workflow_id",
+    "flags",
+    "progress",
+    "attempts",
+    "args",
+    "meta",
+    "result",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class StepInfo:
+    """A job of a workflow, or a chain, parallel step or batch that holds others."""
+
+    step: int
+    """Counted from 0, each step before those inside it."""
+    parent: int | None
+    kind: Literal["job", "chain", "parallel", "batch"]
+    callback: Literal["on_success", "on_failure", "on_complete"] | None
+    state: Literal["waiting", "running", "failed", "completed", "cancelled", "skipped"]
+    """`running` means released: its job may still be waiting for a worker."""
+    job_id: UUID | None
+    type: str | None
+    queue: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkflowInfo:
+    id: UUID
+    name: str | None
+    state: Literal["running", "failed", "completed", "cancelled"]
+    """`failed` means that nothing can go on until a dead letter is retried or deleted."""
+    created_at: datetime
+    finished_at: datetime | None
+    steps: tuple[StepInfo, ...] = field(repr=False)
+    result: Any = field(repr=False)
+    """Once it has completed: a chain's last result, or the list of a parallel step's or a batch's."""

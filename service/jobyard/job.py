@@ -17,7 +17,7 @@ P = ParamSpec("P")
 DEFAULT_QUEUE = "default"
 
 
-def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate[Context, P], object]], "Job[P]"]:
+def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate[Context[Any], P], object]], "Job[P]"]:
     """Declare a job type.
 
     The name is what is stored, so the function can move or be renamed without stranding a job.
@@ -28,7 +28,7 @@ def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate
     checks.type_name(name)
     checked = merge({}, options)
 
-    def declare(handler: Callable[Concatenate[Context, P], object]) -> Job[P]:
+    def declare(handler: Callable[Concatenate[Context[Any], P], object]) -> Job[P]:
         return Job(name, handler, checked)
 
     return declare
@@ -37,7 +37,7 @@ def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate
 class Job(Generic[P]):
     """A named handler with its default options. Made by `@job`."""
 
-    def __init__(self, name: str, handler: Callable[Concatenate[Context, P], object], options: Options) -> None:
+    def __init__(self, name: str, handler: Callable[Concatenate[Context[Any], P], object], options: Options) -> None:
         if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
             raise InvalidInput(f"The handler of {name} yields, so calling it would run nothing. Use return.")
         self.name = name

@@ -1,11 +1,12 @@
 """The options of a job type or a call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypedDict, cast
 
 from jobyard import checks, storable
 from jobyard.errors import InvalidInput
+from jobyard.limit import Limit
 from jobyard.retry import Retry
 from jobyard.unique import Unique
 
@@ -33,6 +34,10 @@ class Options(TypedDict, total=False):
     """Whether the job's final failure stops its group until an operator frees it."""
     unique: bool | str | Unique | None
     """True, a key, or a full policy."""
+    limit: str | Limit | None
+    """A limit on concurrency or rate that the job shares with others, or just its key."""
+    flags: Iterable[str]
+    """Labels by which a worker can leave the job for now."""
     meta: Mapping[str, Any]
     """JSON data that travels with the job, merged entry by entry."""
     restart_after_crash: bool
@@ -75,13 +80,25 @@ def _unique(value: object, what: str) -> Unique | None:
     return value
 
 
+def _limit(value: object, what: str) -> Limit:
+    if not isinstance(value, str | Limit):
+        raise InvalidInput(f"{what} must be a key or a Limit, such as Limit('api', rate=5), not {checks.shown(value)}.")
+    return Limit(value) if isinstance(value, str) else value
+
+
+def _flags(value: object, what: str) -> tuple[str, ...]:
+    flags = checks.flags(value, what)
+    checks.integer(len(flags), "The number of flags", 0, 100)
+    return flags
+
+
 def _meta(value: object, what: str) -> object:
     if not isinstance(value, Mapping):
         raise InvalidInput(f"{what} must be a dict, not {type(value).__name__}.")
     return storable.to_plain(dict(value), what)
 
 
-_UNSETTABLE = {"delay", "run_at", "expires_at", "timeout", "group", "unique"}
+_UNSETTABLE = {"delay", "run_at", "expires_at", "timeout", "group", "unique", "limit"}
 _CHECKS: dict[str, Callable[[object, str], object]] = {
     "queue": lambda value, _: checks.queue_name(value),
     "priority": lambda value, what: checks.integer(value, what, -100, 100),
@@ -93,6 +110,8 @@ _CHECKS: dict[str, Callable[[object, str], object]] = {
     "group": checks.key,
     "lock_on_failure": checks.boolean,
     "unique": _unique,
+    "limit": _limit,
+    "flags": _flags,
     "meta": _meta,
     "restart_after_crash": checks.boolean,
 }

@@ -116,6 +116,12 @@ def _schedule_names(value: object, what: str) -> tuple[str, ...]:
     return tuple(checks.type_name(name, "schedule") for name in names)
 
 
+def _flags(value: object, what: str) -> object:
+    if callable(value):
+        return value
+    return checks.flags([f.strip() for f in value.split(",") if f.strip()] if isinstance(value, str) else value, what)
+
+
 SCHEMA = Setting("schema", _schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
 CONCURRENCY = Setting(
     "concurrency", whole_number(1, MAX_CONCURRENCY), "10", "How many jobs run at once, over all queues."
@@ -140,6 +146,7 @@ RETENTION = Setting(
     None,
     "How long finished jobs are kept. It is saved in the database, for all workers, and starts as 7d.",
 )
+FORBIDDEN_FLAGS = Setting("forbidden_flags", _flags, None, "The worker leaves jobs with any of these flags: gpu,eu.")
 REGISTER_SCHEDULES = Setting(
     "register_schedules", switch, "true", "Whether the worker registers the schedules that its code declares."
 )

@@ -42,6 +42,16 @@ def to_json(plain: object, what: str) -> bytes:
     return encoded
 
 
+def result_json(result: object) -> str | None:
+    """What a handler returned, as it is stored. Text that PostgreSQL cannot hold gets visible escapes."""
+    return None if result is None else to_json(to_plain(result, "The result", mend=True), "The result").decode()
+
+
+def spelling(value: object) -> bytes:
+    """Bytes that are equal for equal values."""
+    return msgspec.json.encode(to_plain(value, "An item", sort=True))
+
+
 def load_model(kind: Any, plain: object) -> object:
     """msgspec's hook for the types that it does not know: Pydantic's models."""
     if not hasattr(kind, "model_validate_json"):

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from jobyard import DuplicateJob, InvalidInput, Retry, Unique, job
-from tests.support import eventually, reaches, seconds
+from tests.support import eventually, history_shrinks_to, reaches, seconds
 
 HOUR = timedelta(hours=1)
 
@@ -85,10 +85,8 @@ async def test_a_period_counts_completed_jobs_even_once_history_has_dropped_them
     first = await reaches(yard, await yard.enqueue(monthly), "completed")
     assert (await yard.enqueue(monthly)).id == first.id
     await advance_clock(days=20)
-    await eventually(
-        lambda: sql.fetchval("SELECT jobyard.prune_history(), jobyard.prune_unique_keys() OR true", column=1)
-    )
-    assert await count(sql) == 0
+    await history_shrinks_to(sql, 0)
+    await sql.execute("SELECT jobyard.prune_unique_keys()")
     assert (await yard.enqueue(monthly)).id == first.id
     await advance_clock(days=11)
     assert not (await yard.enqueue(monthly)).duplicate

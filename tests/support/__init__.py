@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import socket
 import time
 from datetime import timedelta
@@ -39,3 +40,19 @@ async def reaches(yard, sent, state, patience=PATIENCE):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+async def buffers(sql, statement, *arguments):
+    """Run a statement, and return how many pages it touched: a cost that does not depend on the machine."""
+    [report] = json.loads(await sql.fetchval(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", *arguments))
+    return report["Plan"]["Shared Hit Blocks"] + report["Plan"]["Shared Read Blocks"]
+
+
+async def history_shrinks_to(sql, jobs):
+    """Prune until so many jobs are left. One try may give way to a worker's own."""
+
+    async def pruned():
+        await sql.execute("SELECT jobyard.prune_history()")
+        return await sql.fetchval("SELECT count(*) FROM jobyard.jobs") == jobs
+
+    await eventually(pruned)

@@ -103,6 +103,14 @@ async def test_two_promoters_that_race_for_an_idle_group_make_one_holder(yard, s
     assert await sql.fetchval("SELECT array_agg(state ORDER BY state) FROM jobyard.jobs") == ["available", "pending"]
 
 
+async def test_a_member_that_arrives_while_upkeep_is_under_way_is_not_stranded(yard, sql, ledger, advance_clock):
+    await advance_clock(seconds=60)
+    sent = await yard.enqueue(ledger.call("a"))
+    await advance_clock(seconds=-60)  # So upkeep's idea of now is from before the enqueue.
+    await sql.execute("SELECT jobyard.advance_jobs()")
+    assert (await yard.get(sent.id)).state == "available"
+
+
 async def test_order_is_by_due_time_and_a_future_job_blocks_nothing(yard, ledger, start_worker, advance_clock):
     past = datetime.now(UTC) - timedelta(hours=1)
     future, _, _ = await yard.enqueue_many(

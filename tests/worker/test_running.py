@@ -39,8 +39,8 @@ async def test_a_job_runs_and_keeps_its_result(yard, start_worker):
 
 async def test_a_hint_starts_a_job_with_no_poll(yard, sql, start_worker):
     await sql.execute(
-        "CREATE OR REPLACE FUNCTION jobyard.find_work(queues text[], known_types text[]) RETURNS SETOF text"
-        " LANGUAGE sql AS 'SELECT NULL::text WHERE false'"
+        "CREATE OR REPLACE FUNCTION jobyard.find_work(queues text[], known_types text[], forbidden text[])"
+        " RETURNS TABLE (queue text, wait double precision) LANGUAGE sql AS 'SELECT NULL, 0 WHERE false'"
     )
     worker = await start_worker(add)
     lane, listener = worker.engine.slots.lanes["default"], worker.engine.listener

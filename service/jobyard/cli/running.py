@@ -22,8 +22,9 @@ def set_up_telemetry() -> None:
     export.install_globally()
 
 
-def run_until_signalled(worker: Worker, *, before_exit: Callable[[], None] | None = None) -> None:
+def run_until_signalled(worker: Worker, *, once: bool = False, before_exit: Callable[[], None] | None = None) -> None:
     """SIGTERM or SIGINT starts a graceful shutdown, and a second one cuts the grace period short.
+    SIGUSR1 makes the worker quiet, and SIGUSR2 undoes that.
 
     If a handler will not end, this does not return: it calls `before_exit` and ends the process.
     """
@@ -36,7 +37,9 @@ def run_until_signalled(worker: Worker, *, before_exit: Callable[[], None] | Non
     loop = uvloop.new_event_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
-    running = loop.create_task(worker.run())
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda received, _: worker.quiet(received == signal.SIGUSR1))
+    running = loop.create_task(worker.run(once=once))
     while not running.done():
         # asyncio lets these two out of any task that a handler has started, and stops the loop for them.
         with suppress(SystemExit, KeyboardInterrupt):

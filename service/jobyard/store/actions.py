@@ -1,14 +1,18 @@
 """What an operator can do to queues, jobs and groups. The client, the console and the CLI all come here."""
 
 from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Literal
 from uuid import UUID
 
 from jobyard import checks
-from jobyard.errors import NotFound, WrongState
+from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.info import JobInfo
+from jobyard.limit import Limit
 from jobyard.store.database import Pool
 
 _LONG_DEADLINE = 600.0
+_WHAT_RETRIES = "Only a dead letter, a delayed job, or a cancelled or expired one outside a workflow can be retried."
 
 
 async def get_job(pool: Pool, job_id: UUID | str) -> JobInfo:
@@ -47,7 +51,7 @@ async def delete_dead_letters(pool: Pool, ids: Iterable[UUID | str]) -> list[UUI
 async def retry_job(pool: Pool, job_id: UUID | str) -> None:
     """Raises `NotFound` or `WrongState` if it does not apply, as do the next two."""
     if not await retry_jobs(pool, [job_id]):
-        raise await _refusal(pool, job_id, "Only a failed, cancelled, expired or delayed job can be retried.")
+        raise await _refusal(pool, job_id, _WHAT_RETRIES)
 
 
 async def cancel_job(pool: Pool, job_id: UUID | str) -> None:
@@ -58,6 +62,30 @@ async def cancel_job(pool: Pool, job_id: UUID | str) -> None:
 async def delete_dead_letter(pool: Pool, job_id: UUID | str) -> None:
     if not await delete_dead_letters(pool, [job_id]):
         raise await _refusal(pool, job_id, "Only a dead letter can be deleted.")
+
+
+async def reschedule_job(pool: Pool, job_id: UUID | str, run_at: datetime | None, delay: timedelta | None) -> None:
+    if (run_at is None) == (delay is None):
+        raise InvalidInput("Say when the job is due, with either run_at or delay.")
+    seconds = None if delay is None else checks.duration(delay, "delay").total_seconds()
+    sql = "SELECT jobyard.reschedule_job($1, $2, $3)"
+    verdict = await pool.value(sql, checks.job_id(job_id), run_at and checks.instant(run_at, "run_at"), seconds)
+    if verdict == "expires":
+        raise await _refusal(pool, job_id, "It would expire before that time. Choose an earlier one.")
+    if verdict is None:
+        raise await _refusal(pool, job_id, "Only a waiting job can be rescheduled.")
+
+
+async def set_limit(pool: Pool, scope: Literal["queue", "key"], limit: Limit) -> None:
+    """A limit with no figures removes the one that was set."""
+    name = checks.queue_name(limit.key) if scope == "queue" else limit.key
+    await pool.fetch("SELECT jobyard.set_limit($1, $2, $3, $4, $5)", scope, name, *limit.to_json().values())
+
+
+async def quiet_worker(pool: Pool, worker_id: int, quiet: bool) -> None:
+    """A quiet worker finishes its jobs and claims no more."""
+    if not await pool.value("SELECT jobyard.quiet_worker($1, $2)", worker_id, quiet):
+        raise NotFound(f"There is no live worker {worker_id}. To see those that are, run: jobyard workers list")
 
 
 async def cancel_by_key(pool: Pool, key: str | None, unique_by: str | None) -> list[UUID]:

@@ -12,7 +12,7 @@ import ssl
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar
 from urllib.parse import quote, quote_plus, unquote, urlencode
 
 from jobyard.errors import InvalidInput
@@ -76,14 +76,18 @@ class Address:
 
     _parameters: tuple[tuple[str, str], ...]
     _secrets: frozenset[str]
+    only: ClassVar["Address | None"] = None
+    """Set by `jobyard dev` and `jobyard demo`: every URL in the process then means their private database."""
 
     @classmethod
-    def parse(cls, url: str | None = None) -> Self:
+    def parse(cls, url: str | None = None) -> "Address":
         """Read `url`; None means `JOBYARD_DATABASE_URL`, else `DATABASE_URL`.
 
         Raises `InvalidInput` for a URL that is malformed or ambiguous, or that asks for a protection
         that we cannot give. The error never holds the password.
         """
+        if cls.only:
+            return cls.only
         if url is None:
             given = (os.environ.get(name, "").strip() for name in ("JOBYARD_DATABASE_URL", "DATABASE_URL"))
             url = next(filter(None, given), None)

@@ -12,6 +12,7 @@ import msgspec
 from jobyard import storable
 from jobyard.errors import InvalidInput
 from jobyard.job import DEFAULT_QUEUE, Call
+from jobyard.limit import Limit
 from jobyard.options import Options
 from jobyard.unique import Unique
 
@@ -32,6 +33,11 @@ class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
     restart_after_crash: bool | None = None
     group_key: str | None = None
     lock_on_failure: bool = False
+    limit_key: str | None = None
+    flags: Sequence[str] | None = None
+    workflow_id: UUID | None = None
+    step: int | None = None
+    held: bool = False
     unique_key: str | None = None
     unique_by: dict[str, Any] | None = None
     unique_period: float | None = None
@@ -43,7 +49,7 @@ def describe(call: Call) -> NewJob:
     """Everything about a call but its id. Raises `InvalidInput` if its options contradict one another."""
     if not isinstance(call, Call):
         raise InvalidInput(
-            f"Only a call can be enqueued, not a {type(call).__name__}. Make one with your_job.bind(...)."
+            f"Only a call or a workflow can be enqueued, not a {type(call).__name__}. Make one with your_job.bind(...)."
         )
     options = call.effective_options
     delay = options.get("delay")
@@ -60,7 +66,11 @@ def describe(call: Call) -> NewJob:
         restart_after_crash=options.get("restart_after_crash"),
         group_key=options.get("group"),
         lock_on_failure=options.get("lock_on_failure", False),
+        flags=tuple(options.get("flags", ())) or None,
     )
+    if isinstance(limit := options.get("limit"), Limit):
+        job.limit_key = limit.key
+        job.options = {**(job.options or {}), "limit": limit.to_json()}
     if job.meta:
         storable.to_json(job.meta, "meta")
     if job.lock_on_failure and job.group_key is None:

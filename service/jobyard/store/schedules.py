@@ -91,13 +91,18 @@ async def look(pool: Pool, worker_id: int | None, leave_out: Sequence[str], most
     return Look(now, next_in, msgspec.json.decode(due or "[]", type=list[Due]))
 
 
-async def fire(pool: Pool, plans: Sequence[Plan]) -> list[Plan]:
-    """Carry out the plans whose schedules have not changed since they were read, and return those."""
+async def fire(pool: Pool, plans: Sequence[Plan]) -> list[tuple[Plan, list[datetime]]]:
+    """Carry out the plans whose schedules are as they were read. Returns those, with the ticks that made jobs."""
     ids = new_ids()
     for plan in plans:
         plan.job_ids = [next(ids) for _ in plan.ticks]
-    moved = set(await pool.value("SELECT jobyard.fire_schedules($1)", _json(plans)))
-    return [plan for plan in plans if plan.name in moved]
+    [row] = await pool.fetch("SELECT * FROM jobyard.fire_schedules($1)", _json(plans))
+    moved, jobs = map(set, row)
+    return [
+        (plan, [tick for tick, job_id in zip(plan.ticks, plan.job_ids, strict=True) if job_id in jobs])
+        for plan in plans
+        if plan.name in moved
+    ]
 
 
 async def get(pool: Pool, name: str) -> ScheduleInfo:

@@ -52,6 +52,9 @@ any_job = _table(
     worker=Text(),
     trace_id=Text(),
     result=JSON(),
+    workflow_id=Uuid(),
+    flags=ARRAY(Text()),
+    progress=JSON(),
 )
 queue = _table("queue", name=Text(), paused_at=_INSTANT)
 worker = _table(

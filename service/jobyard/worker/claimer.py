@@ -1,5 +1,6 @@
 """Claims jobs in batches, as the slots ask for them."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from jobyard.store.database import Connection
 from jobyard.telemetry.metrics import Series, WorkerMetrics
 from jobyard.worker.attempt import Attempt
 from jobyard.worker.completer import Completer
+from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.handler import Handler
 from jobyard.worker.heartbeat import Heartbeat
 from jobyard.worker.loop import Loop
@@ -19,7 +21,7 @@ from jobyard.worker.slots import HORIZON, MOST_AHEAD, Lane, Slots
 log = logging.getLogger("jobyard")
 
 SUSPECT_AFTER_CRASHES = 3  # take_back_jobs.sql counts on this
-_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
 _START: tuple[int, datetime | None, int] = (101, None, 0)
 _RESCAN_EVERY = 0.15
 _RESCAN_AFTER_HINT = 0.02
@@ -50,6 +52,7 @@ class Claimer(Loop):
         slots: Slots,
         completer: Completer,
         heartbeat: Heartbeat,
+        flags: FlagWatcher,
         metrics: WorkerMetrics,
         poll_interval: float,
     ) -> None:
@@ -63,6 +66,7 @@ class Claimer(Loop):
         self._slots = slots
         self._completer = completer
         self._heartbeat = heartbeat
+        self._flags = flags
         self._metrics = metrics
         self._scans = {name: _Scan() for name in slots.lanes}
         self._next_claim = 1
@@ -70,12 +74,14 @@ class Claimer(Loop):
         self._poll_interval = poll_interval
         self._poll_gap = _FIRST_POLL
         self._poll_at = 0.0
+        self._polled: asyncio.Future[bool] | None = None
         self._strays_at = monotonic() + _STRAYS_EVERY
 
     def hint(self, queue: str) -> None:
         """The queue probably has work."""
         if lane := self._slots.lanes.get(queue):
             lane.has_work = self._scans[queue].hinted = True
+            self._poll_soon()
             self.wake()
 
     def poll_now(self) -> None:
@@ -100,21 +106,35 @@ class Claimer(Loop):
         if now >= self._poll_at:
             await self._poll()
         slots.dispatch()
-        claimed = [await self._top_up(lane) for lane in slots.lanes.values()]
-        if any(claimed):
-            # Hints are coalesced, so more jobs may have come unannounced. Look again soon, then less often.
-            self._poll_gap = _FIRST_POLL
-            self._poll_at = min(self._poll_at, monotonic() + _FIRST_POLL)
+        if any([await self._top_up(lane) for lane in slots.lanes.values()]):
             return 0
         until_poll = self._poll_at - monotonic()
         return min(until_poll, HORIZON) if any(lane.ready for lane in slots.lanes.values()) else until_poll
 
+    async def look_for_work(self) -> bool:
+        """Poll now, and return whether any queue may have a job that can be claimed now."""
+        self._polled = asyncio.get_running_loop().create_future()
+        self.poll_now()
+        return await self._polled
+
     async def _poll(self) -> None:
-        if quiet := [name for name, lane in self._slots.lanes.items() if not lane.has_work]:
-            for (queue,) in await self._connection.fetch("SELECT jobyard.find_work($1, $2)", quiet, self._types):
-                self._slots.lanes[queue].has_work = True
+        lanes, asker = self._slots.lanes, self._polled
         self._poll_gap = min(self._poll_gap * 4, self._poll_interval)
         self._poll_at = monotonic() + self._poll_gap
+        if quiet := [name for name, lane in lanes.items() if not lane.has_work]:
+            sql = "SELECT * FROM jobyard.find_work($1, $2, $3)"
+            for queue, wait in await self._connection.fetch(sql, quiet, self._types, self._flags.forbidden):
+                if wait > 0:
+                    self._poll_at = min(self._poll_at, monotonic() + wait)
+                else:
+                    lanes[queue].has_work = True
+        if asker and not asker.done():
+            asker.set_result(any(lane.has_work for lane in lanes.values()))
+
+    def _poll_soon(self) -> None:
+        # Hints are coalesced, so more jobs may have come unannounced. Look again soon, then less often.
+        self._poll_gap = _FIRST_POLL
+        self._poll_at = min(self._poll_at, monotonic() + _FIRST_POLL)
 
     async def _top_up(self, lane: Lane) -> bool:
         """Claim for the lane if it needs it, and return whether a claim was made."""
@@ -149,14 +169,8 @@ class Claimer(Loop):
         try:
             rows = await self._connection.fetch(
                 _CLAIM,
-                lease.id,
-                first,
-                lane.name,
-                self._types,
-                self._no_restart_types,
-                free,
-                most,
-                *scan.position,
+                *(lease.id, first, lane.name, self._types, self._no_restart_types, self._flags.forbidden),
+                *(free, most, *scan.position),
             )
         except Exception:
             self._strays_at = 0.0  # It may have committed.
@@ -165,6 +179,7 @@ class Claimer(Loop):
             self.in_flight = False
         if not rows:
             return []
+        self._poll_soon()
         rows.sort(key=itemgetter(0))
         scan.position = rows[-1]["priority"], rows[-1]["run_at"], rows[-1]["seq"]
         kinds, now = scan.kinds, monotonic()

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import attrgetter
 
 import msgspec
 
+from jobyard.events import EventName
 from jobyard.store.database import Connection
-from jobyard.worker.attempt import Attempt
+from jobyard.worker.announcer import Announcer
+from jobyard.worker.attempt import Attempt, Outcome
 from jobyard.worker.loop import Loop
 
 log = logging.getLogger("jobyard")
@@ -31,14 +33,18 @@ class Completer(Loop):
 
     name = "completer"
 
-    def __init__(self, connection: Connection, on_requeued: Callable[[set[str]], None]) -> None:
+    def __init__(self, connection: Connection, announcer: Announcer, on_requeued: Callable[[set[str]], None]) -> None:
         super().__init__()
         self._connection = connection
+        self._announcer = announcer
         self._on_requeued = on_requeued
         self._completed: list[Attempt] = []
         self._others: list[Attempt] = []
 
     def add(self, attempt: Attempt) -> None:
+        if attempt.written:
+            self._count_completed([attempt])
+            return
         batch = self._completed if attempt.outcome is None else self._others
         if not batch:
             self.wake()
@@ -80,34 +86,50 @@ class Completer(Loop):
             _unless_all_none([attempt.trace_id for attempt in batch]),
             _unless_all_none([attempt.note for attempt in batch]),
         )
-        for attempt in self._accepted(batch, set(refused)):
+        self._count_completed(self._accepted(batch, set(refused)))
+
+    def _count_completed(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
             attempt.series.completed += 1
-        if queues := {attempt.queue for attempt in batch if attempt.row["group_key"]}:
-            self._on_requeued(queues)
+        if self._announcer.listeners:
+            for attempt in attempts:
+                self._announcer.about("job.completed", attempt)
+        self._on_requeued({attempt.queue for attempt in attempts if attempt.row["wakes"]})
 
     async def _settle(self, batch: list[Attempt]) -> None:
         states = dict(await settle(self._connection, batch))
         for attempt in self._accepted(batch, {attempt.claim for attempt in batch} - states.keys()):
-            outcome = attempt.outcome
-            if outcome and outcome.error and states.get(attempt.claim) != "cancelled":
-                attempt.series.failed += outcome.reason is not None
-                attempt.series.retried += outcome.reason is None
-        self._on_requeued({attempt.queue for attempt in batch if states.get(attempt.claim) == "available"})
+            assert attempt.outcome
+            if event := _event(attempt.outcome, states.get(attempt.claim)):
+                attempt.series.failed += event == "job.failed"
+                attempt.series.retried += event == "job.retrying"
+                self._announcer.about(event, attempt)
+        self._on_requeued({a.queue for a in batch if a.row["wakes"] or states.get(a.claim) == "available"})
 
-    def _accepted(self, batch: list[Attempt], refused: set[int]) -> Iterable[Attempt]:
+    def _accepted(self, batch: list[Attempt], refused: set[int]) -> list[Attempt]:
         # After a failed write, a refusal under a lease that still holds means that the write had landed.
         if not refused or (self.problem and batch[0].lease.good_until):
             return batch
         late = [attempt for attempt in batch if attempt.claim in refused and attempt.duration]
         if late:
             log.warning("Refused %d outcomes, such as job %s's: this worker had lost its lease.", len(late), late[0])
-        return (attempt for attempt in batch if attempt.claim not in refused)
+        return [attempt for attempt in batch if attempt.claim not in refused]
 
 
 async def settle(connection: Connection, batch: Sequence[Attempt]) -> list[tuple[int, str]]:
     """Write outcomes other than completion, all of one lease. Returns each accepted claim's new state."""
     outcomes = [_as_json(attempt) for attempt in batch]
     return await connection.fetch(_SETTLE, batch[0].lease.id, msgspec.json.encode(outcomes).decode())
+
+
+def _event(outcome: Outcome, state: str | None) -> EventName | None:
+    if outcome.outcome == "unstarted":
+        return None
+    if "cancelled" in (state, outcome.outcome):
+        return "job.cancelled"
+    if outcome.error:
+        return "job.failed" if outcome.reason else "job.retrying"
+    return "job.snoozed" if outcome.outcome == "snoozed" else "job.interrupted"
 
 
 def _as_json(attempt: Attempt) -> dict[str, object]:

@@ -9,6 +9,7 @@ from typing import Any
 from jobyard import settings
 from jobyard.job import DEFAULT_QUEUE
 from jobyard.schedule import Schedule
+from jobyard.worker.flags import FlagFunction
 from jobyard.worker.handler import Handler
 
 log = logging.getLogger("jobyard")
@@ -22,6 +23,7 @@ SETTINGS: tuple[settings.Setting[Any], ...] = (
     settings.POLL_INTERVAL,
     settings.RETENTION,
     settings.TRACE_MODE,
+    settings.FORBIDDEN_FLAGS,
     settings.REGISTER_SCHEDULES,
     settings.EXCLUDE_SCHEDULES,
     settings.SCHEDULE_TIMEOUT,
@@ -41,6 +43,7 @@ class Config:
     poll_interval: float
     retention: float | None
     trace_mode: str
+    forbidden_flags: Sequence[str] | FlagFunction | None
     schedules: Sequence[Schedule]
     """Those that the worker is to register."""
     schedule_timeout: float

@@ -2,24 +2,28 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
 from jobyard.durations import format_duration
 from jobyard.errors import DatabaseError, JobyardError
+from jobyard.events import Event
 from jobyard.store.database import DEADLINE, Connection, Database, Pool
 from jobyard.telemetry.metrics import WorkerMetrics
 from jobyard.worker.claimer import Claimer
 from jobyard.worker.completer import Completer
 from jobyard.worker.config import Config
 from jobyard.worker.executor import Executor
-from jobyard.worker.handler import Handler
+from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.heartbeat import Heartbeat
+from jobyard.worker.lease import Lease
 from jobyard.worker.listener import Listener
 from jobyard.worker.loop import Loop
+from jobyard.worker.program import Program
 from jobyard.worker.registrar import Registrar
 from jobyard.worker.scheduler import Scheduler
+from jobyard.worker.services import Services
 from jobyard.worker.slots import Slots
 from jobyard.worker.upkeep import Promoter, Pruner, Rescuer
 
@@ -33,17 +37,19 @@ _STUCK_AFTER = 4 * DEADLINE
 class Engine:
     """One run of a worker. It is made inside the event loop that it runs on."""
 
-    def __init__(
-        self, database: Database, config: Config, handlers: Mapping[str, Handler], metrics: WorkerMetrics
-    ) -> None:
+    def __init__(self, database: Database, config: Config, program: Program, metrics: WorkerMetrics) -> None:
         self.database = database
         self._config = config
-        self._pool = Pool(database, "upkeep", 3)
+        self._announcer = announcer = program.announcer
+        self._pool = pool = Pool(database, "upkeep", 3)
         self._connections = claims, outcomes, hints = [
             Connection(database, role) for role in ("claimer", "completer", "listener")
         ]
-        self._executor = Executor(database.address, spans_as_children=config.trace_mode == "child")
-        self.completer = Completer(outcomes, self._on_requeued)
+        self._services = Services(database, announcer, program.enqueue_middleware, config.lost_after)
+        self._executor = Executor(
+            database.address, self._services, program.layers, spans_as_children=config.trace_mode == "child"
+        )
+        self.completer = Completer(outcomes, announcer, self._on_requeued)
         self.slots = Slots(
             config.concurrency,
             config.queues,
@@ -51,31 +57,23 @@ class Engine:
             on_outcome=self.completer.add,
             on_hunger=lambda: self.claimer.wake(),
         )
-        about = {"concurrency": config.concurrency, "queues": config.queues, "types": sorted(handlers)}
-        self.heartbeat = Heartbeat(database, self.slots, config.lost_after, about, self._look_around)
+        self._flags = FlagWatcher(config.forbidden_flags or (), self._on_flags)
+        about = {"concurrency": config.concurrency, "queues": config.queues, "types": sorted(program.handlers)}
+        self.heartbeat = Heartbeat(database, self.slots, config.lost_after, about, self._flags, self)
         self.claimer: Claimer = Claimer(
-            claims, handlers, self.slots, self.completer, self.heartbeat, metrics, config.poll_interval
+            *(claims, program.handlers, self.slots, self.completer, self.heartbeat),
+            *(self._flags, metrics, config.poll_interval),
         )
-        self._promoter = Promoter(self._pool, metrics, config.poll_interval, self.claimer.poll_now)
-        self._rescuer = Rescuer(self._pool, metrics, self.heartbeat, config.lost_after)
+        self._promoter = Promoter(pool, metrics, announcer, config.poll_interval, self.claimer.poll_now)
+        self._rescuer = Rescuer(pool, metrics, announcer, self._worker_id, config.lost_after)
         functions = {each.name: each.function for each in config.schedules if each.function}
-        self.scheduler = Scheduler(self._pool, config.poll_interval, functions, lambda: self.heartbeat.lease.id)
-        self._registrar = Registrar(self._pool, config, self.heartbeat, self.scheduler.wake)
-        channels = {
-            "jobyard.wake": self._on_wake,
-            "jobyard.pause": self._on_pause,
-            "jobyard.cancel": self._on_cancel,
-        }
-        self.listener = Listener(hints, channels, self._look_around)
+        self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce)
+        self._registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
+        channels = {"jobyard.wake": self._on_wake, "jobyard.pause": self._on_pause, "jobyard.worker": self._on_order}
+        self.listener = Listener(hints, channels, self.on_lease)
         self.loops: list[Loop] = [
-            self.claimer,
-            self.completer,
-            self.listener,
-            self._promoter,
-            self._rescuer,
-            Pruner(self._pool),
-            self._registrar,
-            self.scheduler,
+            *(self.claimer, self.completer, self.listener, self._flags, self._services.reporter),
+            *(self._promoter, self._rescuer, Pruner(pool), self._registrar, self.scheduler),
         ]
         self._tasks: list[asyncio.Task[None]] = []
         self._lingering: asyncio.Task[None] | None = None
@@ -83,6 +81,7 @@ class Engine:
 
     async def start(self, on_broken: Callable[[JobyardError], None]) -> None:
         """Raises if the database or its schema cannot be used. After this, no outage ends the run."""
+        self._announcer.announce(Event("worker.starting"))
         await self._pool.check_schema()
         if self._config.retention:
             await self._pool.fetch("SELECT jobyard.set_retention($1)", self._config.retention)
@@ -97,11 +96,28 @@ class Engine:
             task.add_done_callback(on_ended)
         queues = ", ".join(f"{name} ({limit})" for name, limit in self._config.queues.items())
         log.info("Worker started with %d slots, on queues %s.", self._config.concurrency, queues)
+        self._announcer.announce(Event("worker.started"))
 
-    def stop_claiming(self) -> None:
-        self.claimer.claiming = False
-        self.slots.hand_back()
-        self.slots.hand_back_suspect()
+    def set_quiet(self, quiet: bool) -> None:
+        self.heartbeat.wish_quiet(quiet)
+        if quiet:
+            self.on_quiet(True)
+
+    async def drained(self) -> None:
+        """Return once the worker holds no job, and nothing that it could run is due."""
+        await _until(lambda: self._flags.asked and not self._registrar.starting)
+        self.scheduler.caught_up = False
+        self.scheduler.wake()
+        await _until(lambda: self.scheduler.caught_up)
+        while True:
+            await _until(self._idle)
+            before = self._finished()
+            with suppress(DatabaseError):
+                moved, next_in = await self._promoter.advance()
+                more = await self.claimer.look_for_work()
+                if not (moved or more) and next_in > 0 and self._idle() and self._finished() == before:
+                    return
+            await asyncio.sleep(0.01)
 
     def hurry(self) -> None:
         """Cut the grace period short."""
@@ -116,8 +132,9 @@ class Engine:
             self._close()
             return
         running = self.slots.running
-        self.stop_claiming()
+        self._announcer.announce(Event("worker.stopping"))
         self.heartbeat.state = "draining"
+        self._stop_claiming()
         self.heartbeat.beat_now()
         if running:
             grace = format_duration(self._config.shutdown_grace)
@@ -141,6 +158,8 @@ class Engine:
             self._lingering = asyncio.create_task(self._linger(), name="jobyard linger")
         else:
             await self._retire()
+        self._announcer.announce(Event("worker.stopped"))
+        await self._announcer.finish(_TO_OBEY)
 
     def why_unhealthy(self) -> str | None:
         """A database outage is no reason: a restart would not help."""
@@ -156,16 +175,53 @@ class Engine:
             return "shutting down"
         if self.heartbeat.problem or self.heartbeat.lease.good_until < monotonic():
             return "not connected to the database"
+        if not self.claimer.claiming:
+            return "quiet"
         if self._registrar.starting:
             return "registering schedules"
         return self.why_unhealthy()
+
+    def on_lease(self) -> None:
+        """The worker is in touch again, and may have missed something."""
+        self._executor.look_for_a_tracer()
+        self.claimer.poll_now()
+        for loop in (self._promoter, self._rescuer, self._registrar):
+            loop.wake()
+
+    def on_lease_lost(self, lease: Lease) -> None:
+        self.slots.interrupt("interrupted", lambda attempt: attempt.lease is lease)
+        self._announcer.announce(Event("worker.lost_lease"))
+
+    def on_quiet(self, quiet: bool) -> None:
+        if self.heartbeat.state != "running" or quiet != self.claimer.claiming:
+            return
+        log.info("Worker is quiet: it claims no more jobs." if quiet else "Worker claims jobs again.")
+        if quiet:
+            self._stop_claiming()
+        else:
+            self.claimer.claiming = True
+            self.claimer.poll_now()
+
+    def _stop_claiming(self) -> None:
+        self.claimer.claiming = False
+        self.slots.hand_back()
+        self.slots.hand_back_suspect()
+
+    def _worker_id(self) -> int:
+        return self.heartbeat.lease.id
+
+    def _idle(self) -> bool:
+        return self.completer.idle and not self.claimer.in_flight and next(self.slots.held(), None) is None
+
+    def _finished(self) -> int:
+        return sum(lane.finished for lane in self.slots.lanes.values())
 
     async def _write_last_outcomes(self) -> None:
         await _until(lambda: self.completer.idle and not self.claimer.in_flight, _TO_WRITE)
 
     async def _linger(self) -> None:
         try:
-            await _until(lambda: not self.slots.running, float("inf"))
+            await _until(lambda: not self.slots.running)
             await self._write_last_outcomes()
             await self._retire()
         finally:
@@ -191,20 +247,16 @@ class Engine:
         for connection in self._connections:
             connection.close()
         self._pool.close()
+        self._services.close()
         # A thread that is still running must keep its job's lease, even when the event loop has gone.
-        threads = self._executor.threads
-        threads.close()
         if self.slots.running:
             self.heartbeat.state = "stopping"
-        self.heartbeat.needed = threads.any_alive if self.slots.running else lambda: False
+        self.heartbeat.needed = self._services.threads.any_alive if self.slots.running else lambda: False
         self.heartbeat.beat_now()
 
-    def _look_around(self) -> None:
-        self._executor.look_for_a_tracer()
+    def _on_flags(self) -> None:
+        self.slots.hand_back()
         self.claimer.poll_now()
-        self._promoter.wake()
-        self._rescuer.wake()
-        self._registrar.wake()
 
     def _on_requeued(self, queues: set[str]) -> None:
         for queue in queues:
@@ -220,12 +272,12 @@ class Engine:
         if lane := self.slots.lanes.get(queue):
             self.slots.hand_back(lane)
 
-    def _on_cancel(self, worker_id: str) -> None:
-        if worker_id == str(self.heartbeat.lease.id):
+    def _on_order(self, worker_id: str) -> None:
+        if worker_id == str(self._worker_id()):
             self.heartbeat.beat_now()
 
 
-async def _until(condition: Callable[[], bool], seconds: float) -> None:
+async def _until(condition: Callable[[], bool], seconds: float = float("inf")) -> None:
     deadline = monotonic() + seconds
     while not condition() and monotonic() < deadline:
         await asyncio.sleep(0.01)

@@ -1,4 +1,4 @@
-"""Runs one attempt and leaves its outcome on it. Writes nothing, and lets nothing escape."""
+"""Runs one attempt and leaves its outcome on it. It lets nothing escape."""
 
 import asyncio
 import contextvars
@@ -17,17 +17,21 @@ from jobyard.info import Failure
 from jobyard.store.address import Address
 from jobyard.telemetry import tracing
 from jobyard.worker.attempt import UNSTARTED, Attempt, Outcome
-from jobyard.worker.threads import Threads
+from jobyard.worker.layers import Layers
+from jobyard.worker.services import Services
 from jobyard.worker.verdict import judge
 
 log = logging.getLogger("jobyard")
 
 
 class Executor:
-    def __init__(self, address: Address, *, spans_as_children: bool) -> None:
-        self.threads = Threads()
+    def __init__(self, address: Address, services: Services, layers: Layers, *, spans_as_children: bool) -> None:
         self._address = address
-        self._loop = asyncio.get_running_loop()
+        self._services = services
+        self._listeners = services.announcer.listeners
+        self._layers = layers
+        self._bare = not layers
+        self._loop = services.loop
         self._context = contextvars.copy_context()
         self._tracer = tracing.current_tracer()
         self._spans_as_children = spans_as_children
@@ -48,6 +52,7 @@ class Executor:
             return
 
         row, handler, series = attempt.row, attempt.handler, attempt.series
+        attempt.services = self._services
         series.started += 1
         series.wait.observe(row["waited"] + started - attempt.claimed)
         span = timer = result = None
@@ -55,15 +60,20 @@ class Executor:
         try:
             if self._tracer:
                 span = self._start_span(attempt)
+            if self._listeners:
+                self._services.announcer.about("job.started", attempt)
             timeout = attempt.timeout if row["options"] else handler.timeout
             if timeout:
                 timer = self._loop.call_later(timeout, attempt.interrupt, "timed_out")
             kwargs = attempt.kwargs = handler.decode(row["args"])
-            if handler.is_async:
+            if not handler.is_async:
+                result = await self._call_in_thread(attempt, kwargs)
+            elif self._bare:
                 attempt.awaiting = True
                 result = await handler.function(Context(attempt), **kwargs)
             else:
-                result = await self._call_in_thread(attempt, kwargs)
+                attempt.awaiting = True
+                result = await self._layers.around_async(attempt, handler.function, kwargs)
         except GeneratorExit:
             if asyncio._get_running_loop() is None or asyncio.current_task() is not attempt.task:
                 raise  # The loop is gone, and the coroutine is being collected.
@@ -72,26 +82,26 @@ class Executor:
             error = raised
 
         attempt.awaiting = False
-        attempt.duration = monotonic() - started
+        attempt.duration = monotonic() - started or 1e-9
         series.duration.observe(attempt.duration)
         if timer:
             timer.cancel()
-        if span or error is not None or result is not None or attempt.stop:
-            self._conclude(attempt, result, error, span)
+        if span or error is not None or result is not None or attempt.stop or attempt.unusual:
+            await self._conclude(attempt, result, error, span)
         ended(attempt)
 
     async def _call_in_thread(self, attempt: Attempt, kwargs: dict[str, Any]) -> object:
+        def call(context: Context[Any], /, **arguments: Any) -> object:
+            result = attempt.handler.function(context, **arguments)
+            # An async function under a plain decorator: its work has not been done yet.
+            return attempt.wait(_cancellable(attempt, result)) if inspect.isawaitable(result) else result
+
         # Nothing cancels this wait, so the job keeps its slot, and its group, until the thread has ended.
-        result, error = await self.threads.call(partial(attempt.handler.function, Context(attempt), **kwargs))
+        work = partial(self._layers.around_sync, attempt, call, kwargs, self._loop)
+        result, error = await self._services.threads.call(work)
         if error is not None:
             raise error
-        if not inspect.isawaitable(result):
-            return result
-        # An async function under a plain decorator: its work has not been done yet.
-        attempt.awaiting = True
-        if attempt.stop and attempt.task:
-            attempt.stop_noticed = attempt.task.cancel()
-        return await result
+        return result
 
     def _start_span(self, attempt: Attempt) -> Span | None:
         assert self._tracer
@@ -113,10 +123,17 @@ class Executor:
         attempt.trace_id = tracing.trace_id_of(span)
         return span
 
-    def _conclude(self, attempt: Attempt, result: object, error: BaseException | None, span: Span | None) -> None:
+    async def _conclude(self, attempt: Attempt, result: object, error: BaseException | None, span: Span | None) -> None:
         try:
-            judge(attempt, result, error, self._address)
-        except BaseException as trouble:
+            if attempt.completes_itself:
+                error = await self._services.check_own_completion(attempt, error)
+            if not attempt.written:
+                judge(attempt, result, error, self._address)
+            if attempt.follow_ups and attempt.outcome is None and not attempt.written:
+                await self._complete_with_follow_ups(attempt)
+        except asyncio.CancelledError:
+            attempt.outcome = Outcome("interrupted")
+        except Exception as trouble:
             # A stored policy that cannot be read, say. An operator must look, so the job is kept for one.
             failure = Failure(type(trouble).__name__, "jobyard could not work out what to do with this job.")
             attempt.outcome = Outcome("failed", reason="not_retryable", error=failure)
@@ -129,3 +146,19 @@ class Executor:
                 )
             except Exception:
                 log.exception("The span of job %s could not be ended.", attempt)
+
+    async def _complete_with_follow_ups(self, attempt: Attempt) -> None:
+        try:
+            await self._services.complete_with_follow_ups(attempt)
+        except Exception as error:  # from enqueue middleware, say
+            if not attempt.written:
+                judge(attempt, None, error, self._address)
+        if attempt.outcome is None and not attempt.written:
+            # It must not complete without them, whatever becomes of its lease.
+            attempt.outcome = Outcome("interrupted")
+
+
+async def _cancellable(attempt: Attempt, work: Any) -> object:
+    task, loop = asyncio.ensure_future(work), attempt.services.loop
+    attempt.on_stop(lambda: loop.call_soon_threadsafe(task.cancel))
+    return await task

@@ -9,10 +9,11 @@ import logging
 import os
 import socket
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from time import monotonic
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
@@ -20,6 +21,7 @@ from jobyard.durations import format_duration
 from jobyard.store.database import Connection, Database
 from jobyard.version import VERSION
 from jobyard.worker.completer import settle
+from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.lease import Lease
 from jobyard.worker.loop import Loop
 from jobyard.worker.slots import Slots
@@ -31,6 +33,14 @@ _STALL_AFTER = 1.0
 _STOPPING_LEASE = 3.0
 
 
+class Watcher(Protocol):
+    """What the heartbeat tells the rest of the worker, on the worker's loop."""
+
+    def on_lease(self) -> None: ...
+    def on_lease_lost(self, lease: Lease) -> None: ...
+    def on_quiet(self, quiet: bool) -> None: ...
+
+
 class Heartbeat(Loop):
     name = "heartbeat"
 
@@ -40,7 +50,8 @@ class Heartbeat(Loop):
         slots: Slots,
         lost_after: float,
         about: Mapping[str, object],
-        on_lease: Callable[[], None],
+        flags: FlagWatcher,
+        watcher: Watcher,
     ) -> None:
         super().__init__()
         self.lease = Lease()
@@ -51,7 +62,10 @@ class Heartbeat(Loop):
         self._slots = slots
         self._lost_after = lost_after
         self._about = about
-        self._on_lease = on_lease
+        self._flags = flags
+        self._watcher = watcher
+        self._quiet = False
+        self._wishes: deque[bool] = deque()
         self._registered = False
         self._worker_loop = asyncio.get_running_loop()
         self._own_loop = asyncio.new_event_loop()
@@ -64,6 +78,10 @@ class Heartbeat(Loop):
     def beat_now(self) -> None:
         with suppress(RuntimeError):  # It has ended.
             self._own_loop.call_soon_threadsafe(self.wake)
+
+    def wish_quiet(self, quiet: bool) -> None:
+        self._wishes.append(quiet)
+        self.beat_now()
 
     @property
     def stalled_for(self) -> float:
@@ -82,18 +100,25 @@ class Heartbeat(Loop):
 
         if not self._registered:
             await self._register(deadline)
-        [(to_cancel,)] = await self._connection.fetch(
-            "SELECT jobyard.renew_lease($1, $2, $3, $4, $5)",
+        wishes = list(self._wishes)
+        [(to_cancel, quiet)] = await self._connection.fetch(
+            "SELECT * FROM jobyard.renew_lease($1, $2, $3, $4, $5, $6, $7)",
             *(self.lease.id, self.state, length, len(self._slots.running), stalled),
+            *(self._flags.forbidden, wishes[-1] if wishes else None),
             deadline=deadline,
         )
         if to_cancel is None:
             return self._start_afresh()
 
+        for _ in wishes:
+            self._wishes.popleft()
+        if (wishes or quiet != self._quiet) and not self._wishes:
+            self._quiet = quiet
+            self._in_worker_loop(lambda: self._watcher.on_quiet(quiet))
         lease, had_lapsed = self.lease, self.lease.good_until < monotonic()
         lease.good_until = sent + length
         if had_lapsed:
-            self._in_worker_loop(self._on_lease)
+            self._in_worker_loop(self._watcher.on_lease)
         if claims := set(to_cancel):
             self._in_worker_loop(lambda: self._slots.interrupt("cancelled", lambda a: a.claim in claims))
         if stalled > _STALL_AFTER and self.state != "stopping":
@@ -138,7 +163,8 @@ class Heartbeat(Loop):
             format_duration(self._lost_after),
         )
         self.lease, self._registered = Lease(), False
-        self._in_worker_loop(lambda: self._slots.interrupt("interrupted", lambda a: a.lease is lost))
+        self._wishes.appendleft(self._quiet)
+        self._in_worker_loop(lambda: self._watcher.on_lease_lost(lost))
         return 0
 
     def _ping_the_loop(self) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from jobyard import masking, storable
+from jobyard.events import Event
+from jobyard.info import Failure
 from jobyard.schedule.plan import RETRY_BROKEN, Due, Plan, plan, unchanged
 from jobyard.schedule.rule import NextTime
 from jobyard.store import schedules
@@ -39,12 +41,16 @@ class Scheduler(Loop):
         poll_interval: float = 1.0,
         functions: Mapping[str, NextTime] | None = None,
         worker_id: Callable[[], int | None] = lambda: None,
+        announce: Callable[[Event], None] = lambda _: None,
     ) -> None:
         super().__init__()
         self._pool = pool
         self._poll_interval = min(poll_interval, 1.0)
         self._functions = functions or {}
         self._worker_id = worker_id
+        self._announce = announce
+        self.caught_up = False
+        """Whether its last look found nothing due."""
         self._threads = Threads()
         self._turns = asyncio.Semaphore(_FUNCTIONS_AT_ONCE)
         self._asking: dict[str, asyncio.Task[Plan]] = {}
@@ -61,6 +67,7 @@ class Scheduler(Loop):
 
     async def step(self) -> float:
         now, next_in, due = await schedules.look(self._pool, self._worker_id(), list(self._asking), _BATCH)
+        self.caught_up = not (due or self._asking)
         plans = [self._asking.pop(name).result() for name, task in list(self._asking.items()) if task.done()]
         for each in due:
             if each.custom and not each.undeclared and each.name in self._functions:
@@ -74,8 +81,8 @@ class Scheduler(Loop):
         for made in plans:
             made.problem = made.problem and storable.escape(masking.scrub(made.problem, ())[:_LONGEST_PROBLEM])
         carried_out = await schedules.fire(self._pool, plans)
-        for made in carried_out:
-            self._report(made)
+        for made, fired in carried_out:
+            self._report(made, fired)
         return 0 if carried_out else _GIVE_WAY
 
     async def _ask_function(self, due: Due, now: datetime) -> Plan:
@@ -102,11 +109,15 @@ class Scheduler(Loop):
         stuck.look_at = now + RETRY_BROKEN
         return stuck
 
-    def _report(self, made: Plan) -> None:
+    def _report(self, made: Plan, fired: list[datetime]) -> None:
         if made.missed:
             log.warning("Schedule %s missed %d ticks, and runs %d now.", made.name, made.missed, len(made.ticks))
+            self._announce(Event("schedule.missed", schedule=made.name, missed=made.missed))
+        for tick in fired:
+            self._announce(Event("schedule.fired", schedule=made.name, intended_at=tick))
         if made.problem is None:
             self._broken.discard(made.name)
         elif made.name not in self._broken:
             self._broken.add(made.name)
             log.error("Schedule %s is broken, and will be tried again. %s", made.name, made.problem)
+            self._announce(Event("schedule.broken", schedule=made.name, error=Failure("BrokenSchedule", made.problem)))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import inspect
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,6 +52,13 @@ class Threads:
             self._threads.append(thread)
         self._work.put(work)
         return await ended
+
+    async def result_of(self, function: Callable[[], object]) -> object:
+        """Call a function, which may block or may be async, and return or raise as it does."""
+        result, error = await self.call(function)
+        if error is not None:
+            raise error
+        return await result if inspect.isawaitable(result) else result
 
     def close(self) -> None:
         """Each thread ends as soon as it is idle."""

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Callable
+from uuid import UUID
 
+from jobyard.events import Event
 from jobyard.store.database import Pool
 from jobyard.telemetry.metrics import WorkerMetrics
-from jobyard.worker.heartbeat import Heartbeat
+from jobyard.worker.announcer import Announcer
 from jobyard.worker.loop import Loop
 
 log = logging.getLogger("jobyard")
@@ -18,29 +19,59 @@ _BREATHER = 0.005
 
 
 class Promoter(Loop):
-    """Releases jobs that have come due, expires those that are too late, and passes on groups' turns."""
+    """Releases jobs that are due, expires those that are late, and moves groups, workflows and limits on."""
 
     name = "promoter"
 
-    def __init__(self, pool: Pool, metrics: WorkerMetrics, poll_interval: float, on_moved: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        metrics: WorkerMetrics,
+        announcer: Announcer,
+        poll_interval: float,
+        on_moved: Callable[[], None],
+    ) -> None:
         super().__init__()
         self._pool = pool
         self._metrics = metrics
+        self._announcer = announcer
         self._poll_interval = min(poll_interval, 1.0)  # wake_for_job.sql counts on a look every second
         self._on_moved = on_moved
+        self._one_at_a_time = asyncio.Lock()
+        self._last_workflow: UUID | None = None
 
     async def step(self) -> float:
-        [(next_in, moved, failed)] = await self._pool.fetch("SELECT * FROM jobyard.advance_jobs()")
-        for queue, job_type in failed or ():
-            self._metrics.series(queue, job_type).failed += 1
-        if moved:
-            self._on_moved()
+        moved, next_in = await self.advance()
         if next_in == 0:
             return 0
         await asyncio.sleep(_BREATHER)  # A stream of hints then makes batches, not a statement each.
         # Hints are coalesced, so after one bit of work there may be more that is unannounced.
-        rest = 10 * _BREATHER if moved else self._poll_interval
-        return rest if next_in is None else min(next_in - _BREATHER, rest)
+        return min(next_in - _BREATHER, 10 * _BREATHER if moved else self._poll_interval)
+
+    async def advance(self) -> tuple[bool, float]:
+        """Do one round. Returns whether it moved anything, and the seconds until there is more to do."""
+        async with self._one_at_a_time:
+            [(due_in, moved, failed, any_steps, any_limits)] = await self._pool.fetch(
+                "SELECT * FROM jobyard.advance_jobs()"
+            )
+            waits = [due_in]
+            for job_id, queue, job_type in failed or ():
+                self._metrics.series(queue, job_type).failed += 1
+                self._announcer.announce(Event("job.failed", UUID(job_id), job_type, queue))
+            if any_steps:
+                sql = "SELECT * FROM jobyard.advance_workflows($1)"
+                from_the_start = self._last_workflow is None
+                [(self._last_workflow, stepped)] = await self._pool.fetch(sql, self._last_workflow)
+                moved |= stepped
+                # Released steps may be waiting for a group's turn, and a full batch leaves events behind.
+                waits.append(0 if self._last_workflow or not from_the_start else 2 * _BREATHER)
+            if any_limits:
+                [(room_in, freed)] = await self._pool.fetch("SELECT * FROM jobyard.advance_limits()")
+                moved |= freed
+                waits.append(room_in)
+        if moved:
+            self._on_moved()
+        return moved, min((wait for wait in waits if wait is not None), default=float("inf"))
 
 
 class Rescuer(Loop):
@@ -48,24 +79,25 @@ class Rescuer(Loop):
 
     name = "rescuer"
 
-    def __init__(self, pool: Pool, metrics: WorkerMetrics, heartbeat: Heartbeat, lost_after: float) -> None:
+    def __init__(
+        self, pool: Pool, metrics: WorkerMetrics, announcer: Announcer, worker_id: Callable[[], int], lost_after: float
+    ) -> None:
         super().__init__()
         self._pool = pool
         self._metrics = metrics
-        self._heartbeat = heartbeat
+        self._announcer = announcer
+        self._worker_id = worker_id
         self._gap = min(lost_after / 4, _LONGEST_SWEEP_GAP)
 
     async def step(self) -> float:
-        rescued = await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1)", self._heartbeat.lease.id)
-        for queue, job_type, state in rescued:
+        rescued = await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1)", self._worker_id())
+        for job_id, queue, job_type, state in rescued:
             self._metrics.series(queue, job_type).failed += state == "discarded"
+            about = UUID(bytes=job_id.bytes), job_type, queue
+            self._announcer.announce(Event("job.failed" if state == "discarded" else "job.rescued", *about))
         if rescued:
-            states = Counter(state for _, _, state in rescued)
-            log.warning(
-                "Took back %d jobs from a lost worker; %d became dead letters.",
-                len(rescued),
-                states["discarded"],
-            )
+            dead = sum(row["state"] == "discarded" for row in rescued)
+            log.warning("Took back %d jobs from a lost worker; %d became dead letters.", len(rescued), dead)
         return self._gap
 
 
@@ -81,4 +113,5 @@ class Pruner(Loop):
     async def step(self) -> float:
         await self._pool.fetch("SELECT jobyard.roll_up_stats()")
         await self._pool.fetch("SELECT jobyard.prune_history()")
-        return 0 if await self._pool.value("SELECT jobyard.prune_unique_keys()") else _PRUNE_EVERY
+        [more] = await self._pool.fetch("SELECT jobyard.prune_unique_keys(), jobyard.prune_workflows()")
+        return 0 if any(more) else _PRUNE_EVERY

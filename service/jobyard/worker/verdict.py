@@ -66,24 +66,20 @@ def _retry_or_give_up(attempt: Attempt, outcome: Outcome, kind: type[BaseExcepti
 def _keep_result(attempt: Attempt, result: object, address: Address) -> None:
     # The work is done. Failing the job for its result would only do the work again.
     try:
-        if result is not None:
-            attempt.result = storable.to_json(storable.to_plain(result, "The result", mend=True), "The result").decode()
+        attempt.result = storable.result_json(result)
     except BaseException as error:
         attempt.note = failures.describe(error, attempt.row, address).message
         log.warning("Job %s completed, but its result was not kept: %r", attempt, attempt.note)
 
 
 def _without_done_items(attempt: Attempt) -> str:
-    def spelling(item: object) -> bytes:
-        return msgspec.json.encode(storable.to_plain(item, "An item", sort=True))
-
     # Decoded afresh, because the handler may have changed its own copy of the list.
     name = attempt.options["items"]
     stored = msgspec.json.decode(attempt.row["args"])
-    done = Counter(map(spelling, attempt.done_items))
+    done = Counter(attempt.done_items)
     remaining = []
     for raw, item in zip(stored[name], attempt.handler.decode(attempt.row["args"])[name], strict=True):
-        if done[key := spelling(item)]:
+        if done[key := storable.spelling(item)]:
             done[key] -= 1
         else:
             remaining.append(raw)

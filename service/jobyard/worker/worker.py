@@ -3,25 +3,28 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Literal, TypedDict, Unpack
+from typing import Literal, TypedDict, TypeVar, Unpack
 
-from jobyard import checks, retry
+from jobyard import checks
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.job import Job
 from jobyard.retry import Retry
 from jobyard.schedule import Schedule
 from jobyard.store.address import Address
+from jobyard.store.batch import EnqueueMiddleware
 from jobyard.store.database import Database
-from jobyard.store.schedules import define
 from jobyard.telemetry.metrics import WorkerMetrics
+from jobyard.worker.announcer import Announcer, Listener
 from jobyard.worker.config import SETTINGS, Config
 from jobyard.worker.engine import Engine
-from jobyard.worker.handler import Handler
+from jobyard.worker.flags import FlagFunction
+from jobyard.worker.layers import Layer, Layers
+from jobyard.worker.program import Program, checked_handlers, checked_schedules
 
-_DEFAULT_RETRY = retry.DEFAULT
+L = TypeVar("L", bound=Listener)
 
 
 class WorkerSettings(TypedDict, total=False):
@@ -35,6 +38,7 @@ class WorkerSettings(TypedDict, total=False):
     poll_interval: timedelta | None
     retention: timedelta | None
     trace_mode: Literal["link", "child"] | None
+    forbidden_flags: Sequence[str] | FlagFunction | None
     register_schedules: bool | None
     exclude_schedules: Sequence[str] | None
     schedule_timeout: timedelta | None
@@ -46,6 +50,7 @@ class Worker:
 
     `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. `retry` is the policy that job types inherit.
     `schedules` are registered when it starts, and fire for as long as some live worker declares them.
+    `middleware` and then `deps` are entered around each attempt, and `enqueue_middleware` around its follow-ups.
     """
 
     def __init__(
@@ -55,12 +60,18 @@ class Worker:
         jobs: Iterable[Job[...]],
         schedules: Iterable[Schedule] = (),
         retry: Retry | None = None,
+        deps: Layer | None = None,
+        middleware: Sequence[Layer] = (),
+        enqueue_middleware: Sequence[EnqueueMiddleware] = (),
         **settings: Unpack[WorkerSettings],
     ) -> None:
-        if not isinstance(retry, Retry | None):
-            raise InvalidInput(f"retry must be a Retry, not {checks.shown(retry)}.")
-        self._handlers = _handlers(jobs, retry.over(_DEFAULT_RETRY) if retry else _DEFAULT_RETRY)
-        self._schedules = _schedules(schedules)
+        self.program = Program(
+            checked_handlers(jobs, retry),
+            checked_schedules(schedules),
+            Layers(middleware, deps),
+            checks.functions(enqueue_middleware, "enqueue_middleware"),
+            Announcer(),
+        )
         self._address: Address | None = None
         self._given: dict[str, object] = {}
         self.configure(url, **settings)
@@ -82,28 +93,47 @@ class Worker:
         if url is not None:
             self._address = Address.parse(url)
 
-    async def run(self) -> None:
+    @property
+    def config(self) -> Config:
+        """The settings that a run would have now."""
+        return Config.resolve(self._given, self.program.handlers, self.program.schedules)
+
+    def on(self, event: str) -> Callable[[L], L]:
+        """Subscribe a function to an event, or to several: `@worker.on("job.failed")`, `@worker.on("job.*")`.
+
+        It is called on the worker's event loop, so it must not block; it may be async.
+        """
+
+        def subscribe(listener: L) -> L:
+            self.program.announcer.subscribe(event, listener)
+            return listener
+
+        return subscribe
+
+    async def run(self, *, once: bool = False) -> None:
         """Run jobs until `stop` is called or this task is cancelled, then shut down gracefully.
+
+        With `once` it also stops as soon as nothing that it could run is due.
 
         It raises at once if the database or its schema cannot be used. Later outages are waited out.
         If nothing else in the program handles SIGTERM, that shuts the worker down before it takes effect.
         """
         if self._stopping:
             raise JobyardError("This worker is already running. Make another Worker to run two at once.")
-        config = Config.resolve(self._given, self._handlers, self._schedules)
+        config = self.config
         database = Database(self._address or Address.parse(None), config.schema)
-        for name, handler in self._handlers.items():
+        for name, handler in self.program.handlers.items():
             for queue in [handler.job.queue] if handler.job.queue in config.queues else config.queues:
                 self.metrics.series(queue, name)
 
         stopping = asyncio.Event()
         self._stopping, self._broken = (asyncio.get_running_loop(), stopping), None
-        engine = self.engine = Engine(database, config, self._handlers, self.metrics)
+        engine = self.engine = Engine(database, config, self.program, self.metrics)
         with self._unclaimed_sigterm():
             try:
                 if not self._stop_requested:
                     await _unless_set(stopping, asyncio.create_task(engine.start(self._on_broken)))
-                    await stopping.wait()
+                    await _unless_set(stopping, asyncio.create_task(engine.drained() if once else stopping.wait()))
             finally:
                 try:
                     await engine.shut_down()
@@ -124,6 +154,11 @@ class Worker:
                 self.engine.hurry()
             with suppress(RuntimeError):  # The loop has closed.
                 stopping[0].call_soon_threadsafe(stopping[1].set)
+
+    def quiet(self, quiet: bool = True) -> None:
+        """Make a running worker finish its jobs and claim no more, or with False claim again. Any thread may."""
+        if self._stopping and self.engine:
+            self._stopping[0].call_soon_threadsafe(self.engine.set_quiet, quiet)
 
     def why_unhealthy(self) -> str | None:
         """None unless one of the worker's loops has stopped making progress. It is safe from any thread."""
@@ -159,7 +194,7 @@ class Worker:
                 signal.raise_signal(signal.SIGTERM)
 
 
-async def _unless_set(event: asyncio.Event, task: "asyncio.Task[None]") -> None:
+async def _unless_set(event: asyncio.Event, task: "asyncio.Task[object]") -> None:
     """Await the task, or cancel it if the event comes first."""
     waiting = asyncio.create_task(event.wait())
     try:
@@ -169,26 +204,3 @@ async def _unless_set(event: asyncio.Event, task: "asyncio.Task[None]") -> None:
     finally:
         task.cancel()
         waiting.cancel()
-
-
-def _schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
-    if not isinstance(schedules, Iterable):
-        raise InvalidInput("schedules must be a list, even of one: Worker(schedules=[cron(...)]).")
-    by_name: dict[str, Schedule] = {}
-    for schedule in schedules:
-        if by_name.setdefault(define(schedule, None).name, schedule) != schedule:
-            raise InvalidInput(f"Two schedules are named {schedule.name!r}. Rename one.")
-    return list(by_name.values())
-
-
-def _handlers(jobs: Iterable[Job[...]], default_retry: Retry) -> dict[str, Handler]:
-    handlers: dict[str, Handler] = {}
-    for job in jobs if isinstance(jobs, Iterable) else [None]:
-        if not isinstance(job, Job):
-            raise InvalidInput("jobs must be a list of functions that are decorated with @job(...).")
-        if job.name in handlers and handlers[job.name].job is not job:
-            raise InvalidInput(f"Two job types are named {job.name!r}. Rename one.")
-        handlers[job.name] = Handler(job, default_retry)
-    if not handlers:
-        raise InvalidInput("A worker needs at least one job type. List them: Worker(jobs=[...]).")
-    return handlers

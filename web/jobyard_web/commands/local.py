@@ -62,7 +62,7 @@ class LocalYard:
             self._take_signals()
             _confine_to(self._cluster.url, given["schema"])
             worker.configure(self._cluster.url, **given)
-            database = Database.at(self._cluster.url, SCHEMA.get(worker._given.get("schema")))
+            database = Database.at(self._cluster.url, worker.config.schema)
 
             server = WebServer(database, host=host, port=port, collectors=[worker.metrics])
             started.callback(server.stop)
@@ -126,9 +126,7 @@ class LocalYard:
 
 def _confine_to(url: str, schema: str | None) -> None:
     """Send every `Client` and `Worker` to `url`, even one given another. `DATABASE_URL` is the app's, and stays."""
-    # Every URL passes through `parse`. The variable alone would miss `Client(settings.database_url)`.
-    address = Address.parse(url)
-    Address.parse = classmethod(lambda _cls, url=None: address)  # type: ignore[method-assign, assignment]
+    Address.only = Address.parse(url)
     # For the programs that handlers start.
     os.environ["JOBYARD_DATABASE_URL"] = url
     if schema:

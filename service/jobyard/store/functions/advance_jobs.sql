@@ -1,7 +1,9 @@
 -- One round of what time and wake-up rows ask for: expire jobs, release due ones, pass on groups' turns.
 -- Returns the seconds until more is due: 0 when a batch was full, NULL when nothing is scheduled.
--- `failed` lists the queue and type of each job that became a dead letter.
-CREATE OR REPLACE FUNCTION jobyard.advance_jobs(OUT next_in double precision, OUT moved boolean, OUT failed text[])
+-- `failed` lists the id, queue and type of each job that became a dead letter. The last two say whether
+-- advance_workflows and advance_limits have anything to do, so that an idle worker need not call them.
+CREATE OR REPLACE FUNCTION jobyard.advance_jobs(
+    OUT next_in double precision, OUT moved boolean, OUT failed text[], OUT any_steps boolean, OUT any_limits boolean)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -18,7 +20,7 @@ DECLARE
 BEGIN
     -- A job that had been failing has now failed for good. One that never got its chance just lapses.
     SELECT count(*), array_agg(id) FILTER (WHERE attempt + crashes = 0), array_agg(id) FILTER (WHERE attempt + crashes > 0),
-           array_agg(ARRAY[queue, type]) FILTER (WHERE attempt + crashes > 0)
+           array_agg(ARRAY[id::text, queue, type]) FILTER (WHERE attempt + crashes > 0)
     INTO expired, untried, tried, failed
     FROM (
         SELECT id, queue, type, attempt, crashes FROM jobyard.live_job
@@ -53,6 +55,8 @@ BEGIN
     END IF;
 
     moved := released > 0 OR woken_groups IS NOT NULL;
+    any_steps := (SELECT true FROM jobyard.step_event ORDER BY workflow_id DESC, id DESC LIMIT 1) IS NOT NULL;
+    any_limits := (SELECT true FROM jobyard.limit_wakeup ORDER BY look_at DESC LIMIT 1) IS NOT NULL;
     IF batch IN (expired, released, cardinality(woken_groups)) THEN
         next_in := 0;
     ELSE

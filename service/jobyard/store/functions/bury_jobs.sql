@@ -4,17 +4,19 @@ CREATE OR REPLACE FUNCTION jobyard.bury_jobs(ids uuid[], why text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     groups text[];
+    steps jobyard.step_change[];
 BEGIN
     WITH buried AS (
         UPDATE jobyard.live_job
         SET state = 'discarded', reason = why, finished_at = jobyard.clock(),
-            holds_group = holds_group AND lock_on_failure
+            holds_group = holds_group AND lock_on_failure, throttled = false
         WHERE id = ANY (ids)
-        RETURNING queue, type, group_key
+        RETURNING queue, type, group_key, workflow_id, step
     ), counted AS (
         INSERT INTO jobyard.tally (at, queue, type, failed)
         SELECT jobyard.clock(), queue, type, count(*) FROM buried GROUP BY queue, type
     )
-    SELECT array_agg(group_key) INTO groups FROM buried;
-    PERFORM jobyard.wake_groups(groups);
+    SELECT array_agg(group_key), array_agg((workflow_id, step, 'failed', NULL)::jobyard.step_change)
+    INTO groups, steps FROM buried;
+    PERFORM jobyard.wake_groups(groups), jobyard.note_steps(steps);
 END $$;

@@ -6,7 +6,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500m
 DECLARE
     ids constant uuid[] := ARRAY(
         SELECT id FROM jobyard.live_job
-        WHERE group_key = key AND NOT holds_group AND finished_at IS NULL AND seq <= coalesce(up_to, seq)
+        WHERE group_key = key AND NOT holds_group AND NOT held AND finished_at IS NULL AND seq <= coalesce(up_to, seq)
         ORDER BY id FOR UPDATE);
 BEGIN
     PERFORM jobyard.archive_jobs(ids, 'cancelled', NULL);

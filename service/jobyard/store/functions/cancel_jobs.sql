@@ -16,7 +16,7 @@ BEGIN
     IF running IS NOT NULL THEN
         UPDATE jobyard.live_job SET cancel_requested_at = coalesce(cancel_requested_at, jobyard.clock())
         WHERE id = ANY (running);
-        PERFORM pg_notify('jobyard.cancel', worker_id::text) FROM jobyard.live_job WHERE id = ANY (running);
+        PERFORM pg_notify('jobyard.worker', worker_id::text) FROM jobyard.live_job WHERE id = ANY (running);
     END IF;
     RETURN coalesce(waiting || running, '{}');
 END $$;

@@ -1,48 +1,76 @@
--- Claims up to `most` jobs of one queue, best first, numbering them from `first_claim`.
+-- Claims up to `most` jobs of one queue, best first, numbering them from `first_claim`. `known_types` may
+-- be NULL for any. Jobs with one of the `forbidden` flags are left; if that is NULL, so is every flagged job.
 --
 -- The scan resumes after the given key, and so does not wade through the dead index entries that an
--- old snapshot keeps alive. Only the first `free` jobs start at once. A job that must not restart after
--- a crash is never claimed beyond those, and what follows it waits too, or it would starve.
+-- old snapshot keeps alive. Only the first `free` jobs start at once. A job under a limit, or one that
+-- must not restart after a crash, is never claimed beyond those, and what follows it waits too, or it
+-- would starve.
 --
 -- The settings pin the plan, here and in the other hot functions: statistics that date from an empty
 -- table would otherwise choose a scan of the whole table, and keep it while the table grows.
 CREATE OR REPLACE FUNCTION jobyard.claim_jobs(
-    claimer bigint, first_claim bigint, from_queue text, known_types text[], no_restart_types text[],
+    claimer bigint, first_claim bigint, from_queue text, known_types text[], no_restart_types text[], forbidden text[],
     free integer, most integer, after_priority smallint, after_run_at timestamptz, after_seq bigint)
 RETURNS TABLE (
     claim bigint, id uuid, type text, args text, waited double precision, attempt integer, crashes integer,
-    options text, meta text, group_key text, schedule text, priority smallint, run_at timestamptz, seq bigint)
+    options text, meta text, group_key text, schedule text, saved text, workflow_id uuid, step integer,
+    wakes boolean, priority smallint, run_at timestamptz, seq bigint)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
     now constant timestamptz := jobyard.clock();
+    limited boolean;
+    rate_window interval;
+    addresses tid[];
+    needs_slot boolean[];
+    any_keyed boolean;
 BEGIN
-    IF EXISTS (SELECT FROM jobyard.queue WHERE name = from_queue AND paused_at IS NOT NULL)
-       OR NOT EXISTS (SELECT FROM jobyard.worker WHERE id = claimer AND state = 'running') THEN
+    SELECT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = from_queue) INTO limited
+    WHERE EXISTS (SELECT FROM jobyard.worker WHERE id = claimer AND state = 'running' AND NOT quiet)
+      AND NOT EXISTS (SELECT FROM jobyard.queue WHERE name = from_queue AND paused_at IS NOT NULL);
+    IF NOT FOUND THEN
         RETURN;
+    ELSIF limited THEN
+        PERFORM jobyard.lock_limits('queue', ARRAY[from_queue]);
+        SELECT least(free, room), per INTO most, rate_window FROM jobyard.limit_room('queue', from_queue, NULL);
     END IF;
 
-    RETURN QUERY
-    WITH locked AS MATERIALIZED (
-        SELECT ctid AS address, coalesce(restart_after_crash, type <> ALL (no_restart_types)) AS restarts
+    SELECT array_agg(address), array_agg(keyed OR NOT restarts), bool_or(keyed) INTO addresses, needs_slot, any_keyed
+    FROM (
+        SELECT ctid AS address, limit_key IS NOT NULL AS keyed,
+               coalesce(restart_after_crash, type <> ALL (no_restart_types)) AS restarts
         FROM jobyard.live_job
         WHERE state = 'available' AND queue = from_queue
           AND (-priority, run_at, seq) > (-after_priority, coalesce(after_run_at, '-infinity'), after_seq)
-          AND type = ANY (known_types) AND (expires_at IS NULL OR expires_at > now)
+          AND (known_types IS NULL OR type = ANY (known_types))
+          AND (expires_at IS NULL OR expires_at > now) AND (flags IS NULL OR NOT flags && forbidden)
         ORDER BY -priority, run_at, seq
         LIMIT most
         FOR UPDATE SKIP LOCKED
-    ), numbered AS MATERIALIZED (
-        SELECT address, restarts, row_number() OVER () AS place FROM locked
-    )
+    ) locked;
+    IF addresses IS NULL THEN
+        RETURN;
+    END IF;
+    addresses := addresses[:coalesce(array_position(needs_slot, true, free + 1) - 1, most)];
+    IF any_keyed THEN
+        addresses := jobyard.apply_key_limits(addresses);
+    END IF;
+    IF limited THEN
+        PERFORM jobyard.use_rate('queue', from_queue, cardinality(addresses), rate_window);
+    END IF;
+
+    RETURN QUERY
     UPDATE jobyard.live_job j
-    SET state = 'active', worker_id = claimer, claim = first_claim + n.place - 1, claimed_at = now,
-        attempt = j.attempt + 1, restart_after_crash = CASE WHEN n.restarts THEN j.restart_after_crash ELSE false END
-    FROM numbered n
+    SET state = 'active', worker_id = claimer, claim = first_claim + n.place - 1, claimed_at = greatest(now, j.run_at),
+        attempt = j.attempt + 1, progress = NULL,
+        restart_after_crash = coalesce(j.restart_after_crash, CASE WHEN j.type = ANY (no_restart_types) THEN false END)
+    FROM unnest(addresses) WITH ORDINALITY n (address, place)
     WHERE j.ctid = n.address
-      AND n.place < coalesce((SELECT min(place) FROM numbered WHERE place > free AND NOT restarts), most + 1)
-    RETURNING j.claim, j.id, j.type, j.args::text, date_part('epoch', now - j.run_at), j.attempt, j.crashes,
-              j.options::text, j.meta::text, j.group_key, j.schedule, j.priority, j.run_at, j.seq;
+    RETURNING j.claim, j.id, j.type, j.args::text, date_part('epoch', j.claimed_at - j.run_at), j.attempt, j.crashes,
+              j.options::text, j.meta::text, j.group_key, j.schedule, j.saved::text, j.workflow_id, j.step,
+              -- The end of this attempt may let another job go.
+              limited OR j.holds_group OR j.workflow_id IS NOT NULL OR j.limit_key IS NOT NULL,
+              j.priority, j.run_at, j.seq;
 END $$;

@@ -4,7 +4,7 @@
 -- nothing. So repeating a call is harmless.
 CREATE OR REPLACE FUNCTION jobyard.complete_jobs(
     claimer bigint, claims bigint[], starts double precision[], durations double precision[],
-    results text[], trace_ids text[], notes text[])
+    results text[], trace_ids text[], notes text[], commits_at_once boolean DEFAULT true)
 RETURNS bigint[]
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off SET enable_mergejoin = off
@@ -15,6 +15,8 @@ DECLARE
     worker_name constant text := (SELECT name FROM jobyard.worker WHERE id = claimer);
     accepted bigint[];
     freed text[];
+    limits text[];
+    steps jobyard.step_change[];
 BEGIN
     WITH gone AS (
         DELETE FROM jobyard.live_job WHERE worker_id = claimer AND claim = ANY (claims) RETURNING *
@@ -28,21 +30,30 @@ BEGIN
         INSERT INTO jobyard.finished_job (
             id, seq, created_at, run_at, expires_at, started_at, finished_at, attempt, crashes, priority, slot,
             restart_after_crash, lock_on_failure, state, type, queue, group_key, unique_key, schedule, reason,
-            worker, trace_id, args, meta, options, result, attempts)
+            worker, trace_id, args, meta, options, result, attempts, workflow_id, step, limit_key, flags, progress)
         SELECT id, seq, created_at, run_at, expires_at, started_at, started_at + duration * interval '1 second',
                attempt, crashes, priority, filling, restart_after_crash, lock_on_failure, 'completed', type, queue,
                group_key, unique_key, schedule, note, worker_name, trace_id, args, meta, options, result::json,
-               attempts
+               attempts, workflow_id, step, limit_key, flags, progress
         FROM done
     ), counted AS (
         INSERT INTO jobyard.tally (at, queue, type, completed, timed, duration_seconds, wait_seconds)
         SELECT now, queue, type, count(*), count(*), sum(duration), sum(date_part('epoch', started_at - run_at))
         FROM done GROUP BY queue, type
     )
-    SELECT array_agg(claim), array_agg(group_key) FILTER (WHERE holds_group) INTO accepted, freed FROM gone;
+    SELECT array_agg(claim), array_agg(group_key) FILTER (WHERE holds_group),
+           array_agg(limit_key) FILTER (WHERE limit_key IS NOT NULL),
+           array_agg((workflow_id, step, 'completed', result)::jobyard.step_change) FILTER (WHERE workflow_id IS NOT NULL)
+    INTO accepted, freed, limits, steps FROM done;
 
-    IF freed IS NOT NULL THEN
+    IF limits IS NOT NULL OR steps IS NOT NULL THEN
+        PERFORM jobyard.wake_limits(limits), jobyard.note_steps(steps);
+    END IF;
+    -- Passing a turn here saves a round through upkeep, but takes locks that other workers wait for.
+    IF freed IS NOT NULL AND commits_at_once THEN
         PERFORM jobyard.pass_turns(freed);
+    ELSIF freed IS NOT NULL THEN
+        PERFORM jobyard.wake_groups(freed);
     END IF;
     IF cardinality(accepted) = cardinality(claims) THEN
         RETURN '{}';

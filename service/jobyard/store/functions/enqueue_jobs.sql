@@ -1,8 +1,9 @@
--- The one way in. Takes a JSON array of jobyard.new_job and adds all of them or none.
+-- The one way in. Takes a JSON array of jobyard.new_job, and one of the workflows that some of them
+-- are steps of, and adds all or nothing.
 -- Returns a row for each job that met another with its unique key: its place in the array, from 1,
 -- the other's id, and 'duplicate', 'replaced' or 'appended'. A row that says 'rejected' comes alone,
 -- and means that nothing was added. No conflict aborts the caller's transaction.
-CREATE OR REPLACE FUNCTION jobyard.enqueue_jobs(batch json)
+CREATE OR REPLACE FUNCTION jobyard.enqueue_jobs(batch json, workflows json DEFAULT NULL)
 RETURNS TABLE (place integer, id uuid, outcome text)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -17,6 +18,9 @@ BEGIN
 
     IF any_unique IS NOT TRUE THEN
         PERFORM jobyard.insert_jobs(jobs);
+        IF workflows IS NOT NULL THEN
+            PERFORM jobyard.start_workflows(workflows);
+        END IF;
         RETURN;
     END IF;
 
@@ -42,6 +46,7 @@ BEGIN
             ids[place] := id;
             outcomes[place] := outcome;
         END LOOP;
+        PERFORM jobyard.start_workflows(workflows);
     EXCEPTION WHEN SQLSTATE 'JY001' THEN
         RETURN NEXT;
         RETURN;

@@ -1,13 +1,25 @@
--- Which of these queues have a job that a worker of these types could claim. One statement polls them all.
-CREATE OR REPLACE FUNCTION jobyard.find_work(queues text[], known_types text[]) RETURNS SETOF text
+-- Which of these queues have a job that such a worker could claim, and in how many seconds: 0, or later
+-- if the queue's rate is used up. One statement polls them all.
+CREATE OR REPLACE FUNCTION jobyard.find_work(queues text[], known_types text[], forbidden text[])
+RETURNS TABLE (queue text, wait double precision)
 LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    allowance record;
 BEGIN
-    RETURN QUERY
-    SELECT wanted FROM unnest(queues) wanted, LATERAL (
-        SELECT FROM jobyard.live_job j
-        WHERE j.state = 'available' AND j.queue = wanted AND j.type = ANY (known_types)
-          AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE q.name = wanted AND q.paused_at IS NOT NULL)
-        LIMIT 1
-    ) job;
+    FOR queue IN
+        SELECT wanted FROM unnest(queues) wanted, LATERAL (
+            SELECT FROM jobyard.live_job j
+            WHERE j.state = 'available' AND j.queue = wanted AND (known_types IS NULL OR j.type = ANY (known_types))
+              AND (j.flags IS NULL OR NOT j.flags && forbidden)
+              AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE q.name = wanted AND q.paused_at IS NOT NULL)
+            LIMIT 1
+        ) job
+    LOOP
+        SELECT * INTO allowance FROM jobyard.limit_room('queue', queue, NULL);
+        wait := CASE WHEN allowance.room = 0 THEN date_part('epoch', allowance.frees_at - jobyard.clock()) ELSE 0 END;
+        IF wait IS NOT NULL THEN
+            RETURN NEXT;
+        END IF;
+    END LOOP;
 END $$;

@@ -38,12 +38,13 @@ BEGIN
         WHEN 'replace' THEN jobyard.due_time(job.run_at, job.delay) ELSE waiting.run_at END;
     keeps_turn := waiting.holds_group AND waiting.group_key IS NOT DISTINCT FROM job.group_key
         AND (waiting.attempts IS NOT NULL OR due = waiting.run_at);
-    next_state := jobyard.entry_state(due, job.group_key IS NOT NULL AND NOT keeps_turn);
+    next_state := CASE WHEN waiting.held THEN 'pending' ELSE jobyard.entry_state(due, job.group_key IS NOT NULL AND NOT keeps_turn) END;
     UPDATE jobyard.live_job
     SET type = job.type, queue = job.queue, args = job.args, priority = coalesce(job.priority, 0),
         meta = job.meta, options = job.options, expires_at = job.expires_at, group_key = job.group_key,
         restart_after_crash = job.restart_after_crash, lock_on_failure = coalesce(job.lock_on_failure, false),
-        run_at = due, state = next_state, holds_group = keeps_turn, attempt = 0, crashes = 0
+        run_at = due, state = next_state, holds_group = keeps_turn, attempt = 0, crashes = 0,
+        limit_key = job.limit_key, throttled = false, flags = job.flags, progress = NULL, saved = NULL
     WHERE id = target;
     PERFORM jobyard.wake_groups(ARRAY[waiting.group_key]);
     PERFORM jobyard.wake_for_job(next_state, job.queue, job.group_key, due);

@@ -18,11 +18,13 @@ BEGIN
     WITH heads AS MATERIALIZED (
         SELECT g.key, head.address
         FROM (SELECT DISTINCT key FROM unnest(keys) key) g, LATERAL (
-            SELECT j.ctid AS address FROM jobyard.live_job j
-            WHERE j.group_key = g.key AND NOT j.holds_group AND j.finished_at IS NULL AND j.run_at <= now
+            SELECT j.ctid AS address, j.state, j.run_at FROM jobyard.live_job j
+            WHERE j.group_key = g.key AND NOT j.holds_group AND NOT j.held AND j.finished_at IS NULL
               AND NOT EXISTS (SELECT FROM jobyard.live_job h WHERE h.group_key = g.key AND h.holds_group)
             ORDER BY j.run_at, j.seq LIMIT 1
         ) head
+        -- A pending job is due whatever `now` says: its producer may have begun after this call did.
+        WHERE head.state = 'pending' OR head.run_at <= now
     ), promoted AS (
         UPDATE jobyard.live_job SET state = 'available', holds_group = true
         WHERE ctid = ANY (ARRAY(

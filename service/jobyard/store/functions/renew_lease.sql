@@ -1,18 +1,18 @@
--- A worker's heartbeat. Returns the claims whose jobs an operator wants cancelled, or NULL when the
--- worker has been given up.
+-- A worker's heartbeat. Returns what operators want of it: the claims to cancel, and whether to be quiet.
+-- Both are NULL when the worker has been given up. `set_quiet` is the worker's own wish, if it has a new one.
 CREATE OR REPLACE FUNCTION jobyard.renew_lease(
-    claimer bigint, new_state text, lease double precision, busy_slots integer, stalled double precision)
-RETURNS bigint[]
+    claimer bigint, new_state text, lease double precision, busy_slots integer, stalled double precision,
+    forbidden text[], set_quiet boolean, OUT to_cancel bigint[], OUT be_quiet boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
     UPDATE jobyard.worker
     SET heartbeat_at = clock_timestamp(), state = new_state, lost_after = lease * interval '1 second',
-        busy = busy_slots, stalled_seconds = stalled,
+        busy = busy_slots, stalled_seconds = stalled, forbidden_flags = forbidden, quiet = coalesce(set_quiet, quiet),
         reconnected_at = CASE WHEN heartbeat_at + lost_after / 2 < clock_timestamp()
                               THEN clock_timestamp() ELSE reconnected_at END
-    WHERE id = claimer AND state NOT IN ('stopped', 'lost');
-    IF NOT FOUND THEN
-        RETURN NULL;
+    WHERE id = claimer AND state NOT IN ('stopped', 'lost')
+    RETURNING quiet INTO be_quiet;
+    IF FOUND THEN
+        to_cancel := ARRAY(SELECT claim FROM jobyard.live_job WHERE worker_id = claimer AND cancel_requested_at IS NOT NULL);
     END IF;
-    RETURN ARRAY(SELECT claim FROM jobyard.live_job WHERE worker_id = claimer AND cancel_requested_at IS NOT NULL);
 END $$;

@@ -1,6 +1,6 @@
 -- Gives up workers whose leases have run out, and takes back every job that no live worker holds.
 -- Returns the rescued jobs' new states.
-CREATE OR REPLACE FUNCTION jobyard.rescue_jobs(rescuer bigint) RETURNS TABLE (queue text, type text, state text)
+CREATE OR REPLACE FUNCTION jobyard.rescue_jobs(rescuer bigint) RETURNS TABLE (job_id uuid, queue text, type text, state text)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 #variable_conflict use_column
 DECLARE

@@ -1,6 +1,7 @@
 -- Makes jobs due now. A dead letter, or a cancelled or expired job, starts again from attempt 0; a job
 -- that is backing off or scheduled just stops waiting. Returns the jobs affected. A completed job is
--- never among them, so a second click cannot repeat its work.
+-- never among them, so a second click cannot repeat its work. Nor is a cancelled step of a
+-- workflow, which has already gone on as if the step would never run.
 CREATE OR REPLACE FUNCTION jobyard.retry_jobs(ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
@@ -9,13 +10,14 @@ DECLARE
     retried uuid[] := '{}';
 BEGIN
     WITH revived AS (
-        DELETE FROM jobyard.finished_job WHERE id = ANY (ids) AND state <> 'completed' RETURNING *
+        DELETE FROM jobyard.finished_job WHERE id = ANY (ids) AND state <> 'completed' AND workflow_id IS NULL
+        RETURNING *
     )
     INSERT INTO jobyard.live_job (
         id, seq, created_at, run_at, expires_at, finished_at, priority, restart_after_crash, lock_on_failure, state,
-        type, queue, group_key, unique_key, schedule, args, meta, options, attempts)
+        type, queue, group_key, unique_key, schedule, args, meta, options, attempts, limit_key, flags, saved)
     SELECT id, seq, created_at, run_at, expires_at, finished_at, priority, restart_after_crash, lock_on_failure,
-           'discarded', type, queue, group_key, unique_key, schedule, args, meta, options, attempts
+           'discarded', type, queue, group_key, unique_key, schedule, args, meta, options, attempts, limit_key, flags, saved
     FROM revived;
 
     FOR job IN
@@ -29,10 +31,13 @@ BEGIN
         WHERE id = ANY (ARRAY(
             SELECT id FROM (SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE) locked
             WHERE state IN ('discarded', 'retryable', 'scheduled')))
-        RETURNING id, state, queue, group_key
+        RETURNING id, state, queue, group_key, workflow_id, step
     LOOP
         retried := retried || job.id;
         PERFORM jobyard.wake_for_job(job.state, job.queue, job.group_key, now);
+        IF job.workflow_id IS NOT NULL THEN
+            PERFORM jobyard.note_steps(ARRAY[(job.workflow_id, job.step, 'running', NULL)::jobyard.step_change]);
+        END IF;
     END LOOP;
     RETURN retried;
 END $$;

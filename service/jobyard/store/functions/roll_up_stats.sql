@@ -1,4 +1,4 @@
--- Folds the tally into minutes, and forgets old minutes and departed workers.
+-- Folds the tally into minutes, and forgets old minutes, departed workers and spent rates.
 CREATE OR REPLACE FUNCTION jobyard.roll_up_stats() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
@@ -18,6 +18,7 @@ BEGIN
         wait_seconds = r.wait_seconds + excluded.wait_seconds;
 
     DELETE FROM jobyard.rollup WHERE at < jobyard.clock() - interval '30 days';
+    DELETE FROM jobyard.rate_use WHERE counts_until < jobyard.clock() - interval '1 minute';
     DELETE FROM jobyard.worker WHERE id IN (
         SELECT id FROM jobyard.worker
         WHERE state IN ('stopped', 'lost') AND heartbeat_at + lost_after < now() - interval '1 hour'

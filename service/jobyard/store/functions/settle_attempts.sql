@@ -1,7 +1,7 @@
 -- Records attempts that ended without completing their jobs, and moves each job on.
 -- Returns each job's new state. A claim that the worker no longer holds changes nothing and gets no row.
 CREATE OR REPLACE FUNCTION jobyard.settle_attempts(claimer bigint, outcomes jobyard.outcome[])
-RETURNS TABLE (claim bigint, queue text, type text, state text)
+RETURNS TABLE (claim bigint, job_id uuid, queue text, type text, state text)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -15,7 +15,7 @@ DECLARE
 BEGIN
     -- In claim order, which is the order in which every other writer locks running jobs.
     FOR o IN SELECT * FROM unnest(outcomes) ORDER BY 1 LOOP
-        SELECT j.id, j.queue, j.type, j.attempt, j.run_at, j.claimed_at, j.cancel_requested_at INTO job
+        SELECT j.id, j.queue, j.type, j.attempt, j.run_at, j.claimed_at, j.cancel_requested_at, j.limit_key INTO job
         FROM jobyard.live_job j WHERE j.worker_id = claimer AND j.claim = o.claim FOR UPDATE;
         CONTINUE WHEN NOT FOUND;
 
@@ -62,7 +62,12 @@ BEGIN
             PERFORM jobyard.wake_for_job(state, job.queue, NULL, due);
         END IF;
 
+        IF job.limit_key IS NOT NULL THEN
+            PERFORM jobyard.wake_limits(ARRAY[job.limit_key]);
+        END IF;
+
         claim := o.claim;
+        job_id := job.id;
         queue := job.queue;
         type := job.type;
         RETURN NEXT;

@@ -2,7 +2,7 @@
 --
 -- Any of them may have killed it, so each is charged a crash, which is not an attempt. Workers run a job
 -- with three crashes alone, and only a job that was alone is parked: its neighbours never are.
-CREATE OR REPLACE FUNCTION jobyard.take_back_jobs(owner bigint) RETURNS TABLE (queue text, type text, state text)
+CREATE OR REPLACE FUNCTION jobyard.take_back_jobs(owner bigint) RETURNS TABLE (job_id uuid, queue text, type text, state text)
 LANGUAGE plpgsql AS $$
 DECLARE
     crash_limit constant integer := 5;
@@ -27,5 +27,5 @@ BEGIN
         FOR UPDATE SKIP LOCKED
     ) held;
 
-    RETURN QUERY SELECT s.queue, s.type, s.state FROM jobyard.settle_attempts(owner, outcomes) s;
+    RETURN QUERY SELECT s.job_id, s.queue, s.type, s.state FROM jobyard.settle_attempts(owner, outcomes) s;
 END $$;

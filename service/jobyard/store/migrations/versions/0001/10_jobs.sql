@@ -14,6 +14,8 @@ CREATE TABLE jobyard.live_job (
     claimed_at timestamptz,
     cancel_requested_at timestamptz,
     finished_at timestamptz,
+    workflow_id uuid,
+    step integer,
     attempt integer NOT NULL DEFAULT 0,
     crashes integer NOT NULL DEFAULT 0,
     priority smallint NOT NULL DEFAULT 0,
@@ -22,21 +24,29 @@ CREATE TABLE jobyard.live_job (
     lock_on_failure boolean NOT NULL DEFAULT false,
     -- It is this job's turn in its group. A dead letter that keeps its turn is the group's lock.
     holds_group boolean NOT NULL DEFAULT false,
+    -- A pending job waits for its group, unless it is held for its workflow or throttled by its key's limit.
+    held boolean NOT NULL DEFAULT false,
+    throttled boolean NOT NULL DEFAULT false,
     state text COLLATE "C" NOT NULL,
     type text COLLATE "C" NOT NULL,
     queue text COLLATE "C" NOT NULL,
     group_key text COLLATE "C",
     unique_key text COLLATE "C",
     schedule text COLLATE "C",
+    limit_key text COLLATE "C",
+    flags text[],
     reason text,
     -- json, not jsonb: it gives back key order and the spelling of numbers exactly as they were sent.
     args json NOT NULL,
     meta json,
     options json,
     attempts jsonb,
+    progress json,
+    saved json,  -- by one attempt, for the next
     CONSTRAINT known_state
         CHECK (state IN ('scheduled', 'available', 'pending', 'active', 'retryable', 'discarded')),
-    CONSTRAINT active_means_claimed CHECK ((state = 'active') = (worker_id IS NOT NULL))
+    CONSTRAINT active_means_claimed CHECK ((state = 'active') = (worker_id IS NOT NULL)),
+    CONSTRAINT held_means_pending CHECK (state = 'pending' OR NOT (held OR throttled))
 ) WITH (
     -- Rows turn over quickly, so vacuum goes by the number of dead rows and does not dawdle.
     autovacuum_vacuum_scale_factor = 0.02,
@@ -56,5 +66,7 @@ CREATE INDEX live_job_expiring ON jobyard.live_job (expires_at)
 CREATE INDEX live_job_dead ON jobyard.live_job (finished_at, id) WHERE state = 'discarded';
 CREATE UNIQUE INDEX live_job_group_holder ON jobyard.live_job (group_key) WHERE holds_group;
 CREATE INDEX live_job_group_line ON jobyard.live_job (group_key, run_at, seq)
-    WHERE group_key IS NOT NULL AND NOT holds_group AND finished_at IS NULL;
+    WHERE group_key IS NOT NULL AND NOT holds_group AND NOT held AND finished_at IS NULL;
 CREATE INDEX live_job_unique_key ON jobyard.live_job (unique_key, seq) WHERE unique_key IS NOT NULL;
+CREATE INDEX live_job_limited ON jobyard.live_job (limit_key, state, seq) WHERE limit_key IS NOT NULL;
+CREATE INDEX live_job_throttled ON jobyard.live_job (limit_key, (-priority), run_at, seq) WHERE throttled;

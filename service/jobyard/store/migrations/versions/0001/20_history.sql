@@ -10,6 +10,8 @@ CREATE TABLE jobyard.finished_job (
     -- started_at, worker and trace_id describe the attempt that completed the job.
     started_at timestamptz,
     finished_at timestamptz NOT NULL,
+    workflow_id uuid,
+    step integer,
     attempt integer NOT NULL,
     crashes integer NOT NULL,
     priority smallint NOT NULL,
@@ -22,6 +24,8 @@ CREATE TABLE jobyard.finished_job (
     group_key text COLLATE "C",
     unique_key text COLLATE "C",
     schedule text COLLATE "C",
+    limit_key text COLLATE "C",
+    flags text[],
     reason text,
     worker text,
     trace_id text,
@@ -29,7 +33,9 @@ CREATE TABLE jobyard.finished_job (
     meta json,
     options json,
     result json,
-    attempts jsonb
+    attempts jsonb,
+    progress json,
+    saved json
 ) PARTITION BY LIST (slot);
 
 CREATE INDEX finished_job_id ON jobyard.finished_job (id);

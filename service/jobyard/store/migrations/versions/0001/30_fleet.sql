@@ -15,6 +15,8 @@ CREATE TABLE jobyard.worker (
     concurrency integer NOT NULL,
     queues jsonb NOT NULL,  -- each queue's own concurrency
     types text[] NOT NULL,
+    forbidden_flags text[] DEFAULT '{}',  -- NULL while it takes no flagged job at all
+    quiet boolean NOT NULL DEFAULT false,  -- it finishes its jobs and claims no more
     busy integer NOT NULL DEFAULT 0,
     stalled_seconds double precision NOT NULL DEFAULT 0,  -- how long its event loop has been blocked
     lost_after interval NOT NULL,

@@ -14,6 +14,11 @@ CREATE TYPE jobyard.new_job AS (
     group_key text,
     lock_on_failure boolean,
     schedule text,
+    limit_key text,
+    flags text[],
+    workflow_id uuid,
+    step integer,
+    held boolean,  -- it waits for release_jobs
     unique_key text,
     unique_by json,  -- with no explicit key: the values that make two jobs the same
     unique_period double precision,

@@ -1,0 +1,33 @@
+"""Limits that hold across all workers."""
+
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+
+from jobyard import checks
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Jobs with the same key share one limit, whatever their types and queues.
+
+    `limit="key"` is `Limit("key")`, which holds nothing back until `Client.limit_key` gives it figures.
+    Figures that are set that way win over these.
+    """
+
+    key: str
+    _: KW_ONLY
+    concurrency: int | None = None
+    """How many may run at once."""
+    rate: int | None = None
+    """How many attempts may start in any stretch of time as long as `per`."""
+    per: timedelta = timedelta(seconds=1)
+
+    def __post_init__(self) -> None:
+        checks.key(self.key, "A limit's key")
+        for name in ("concurrency", "rate"):
+            if getattr(self, name) is not None:
+                checks.integer(getattr(self, name), name, 1, 1_000_000_000)
+        checks.duration(self.per, "per", zero=False)
+
+    def to_json(self) -> dict[str, float | None]:
+        return {"concurrency": self.concurrency, "rate": self.rate, "per": self.per.total_seconds()}

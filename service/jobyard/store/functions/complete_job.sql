@@ -1,0 +1,22 @@
+-- Completes one job and enqueues its follow-ups, or does neither and returns false if the worker no
+-- longer holds it. It may run inside a handler's own transaction, whose writes then share the fence.
+CREATE OR REPLACE FUNCTION jobyard.complete_job(completion json) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    c record;
+BEGIN
+    SELECT * INTO c FROM json_to_record(completion) AS (
+        worker bigint, claim bigint, started double precision, duration double precision,
+        result text, trace_id text, note text, jobs json, workflows json, lease_ms integer);
+
+    -- From here to the commit the job's row is locked, and nobody can rescue it. If the worker freezes
+    -- or is cut off meanwhile, the server ends its session.
+    PERFORM set_config('idle_in_transaction_session_timeout', c.lease_ms::text, true);
+    IF cardinality(jobyard.complete_jobs(
+        c.worker, ARRAY[c.claim], ARRAY[c.started], ARRAY[c.duration], ARRAY[c.result], ARRAY[c.trace_id], ARRAY[c.note],
+        commits_at_once => false)) > 0 THEN
+        RETURN false;
+    END IF;
+    PERFORM jobyard.enqueue_jobs(c.jobs, c.workflows);
+    RETURN true;
+END $$;

@@ -1,0 +1,18 @@
+-- Drops finished workflows that are past retention. Returns whether there may be more.
+CREATE OR REPLACE FUNCTION jobyard.prune_workflows() RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    cutoff constant timestamptz := jobyard.clock() - (SELECT retention FROM jobyard.history);
+    flow uuid;
+    steps bigint;
+    budget bigint := 20000;
+BEGIN
+    FOR flow IN SELECT id FROM jobyard.workflow WHERE finished_at < cutoff LIMIT 500 FOR UPDATE SKIP LOCKED LOOP
+        DELETE FROM jobyard.workflow WHERE id = flow;
+        DELETE FROM jobyard.workflow_step WHERE workflow_id = flow;
+        GET DIAGNOSTICS steps = ROW_COUNT;
+        budget := budget - steps - 40;
+        EXIT WHEN budget <= 0;
+    END LOOP;
+    RETURN budget <= 0;
+END $$;

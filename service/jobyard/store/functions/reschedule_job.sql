@@ -1,0 +1,24 @@
+-- Gives a waiting job a new due time. Returns 'moved', 'expires' if the job would expire first, or NULL
+-- if it is not waiting. A job that has never started gives up its turn in its group.
+CREATE OR REPLACE FUNCTION jobyard.reschedule_job(job_id uuid, at timestamptz, delay double precision) RETURNS text
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
+DECLARE
+    due constant timestamptz := jobyard.due_time(at, delay);
+    job jobyard.live_job;
+BEGIN
+    SELECT * INTO job FROM jobyard.live_job WHERE id = job_id FOR UPDATE;
+    IF NOT FOUND OR job.state IN ('active', 'discarded') THEN
+        RETURN NULL;
+    ELSIF job.expires_at <= due THEN
+        RETURN 'expires';
+    END IF;
+
+    job.holds_group := job.holds_group AND job.attempts IS NOT NULL;
+    job.state := CASE
+        WHEN job.held OR (job.state = 'retryable' AND due > jobyard.clock()) THEN job.state
+        ELSE jobyard.entry_state(due, job.group_key IS NOT NULL AND NOT job.holds_group) END;
+    UPDATE jobyard.live_job SET run_at = due, state = job.state, holds_group = job.holds_group, throttled = false
+    WHERE id = job_id;
+    PERFORM jobyard.wake_groups(ARRAY[job.group_key]), jobyard.wake_for_job(job.state, job.queue, NULL, due);
+    RETURN 'moved';
+END $$;

@@ -1,0 +1,44 @@
+"""Reading and cancelling workflows."""
+
+from uuid import UUID
+
+import msgspec
+
+from jobyard import checks
+from jobyard.errors import NotFound, WrongState
+from jobyard.info import StepInfo, WorkflowInfo
+from jobyard.store.database import Pool
+
+_GET = """
+    SELECT name, state, created_at, finished_at,
+           CASE state WHEN 'completed' THEN jobyard.step_result(id, 0) END AS result,
+           (SELECT json_agg(s ORDER BY step) FROM (
+                SELECT step, parent, kind, callback, state, job_id, type, queue
+                FROM jobyard.workflow_step WHERE workflow_id = w.id) s) AS steps
+    FROM jobyard.workflow w WHERE id = $1"""
+_LONG_DEADLINE = 600.0
+
+
+async def get_workflow(pool: Pool, workflow_id: UUID | str) -> WorkflowInfo:
+    checked = checks.job_id(workflow_id)
+    for name, state, created_at, finished_at, result, steps in await pool.fetch(_GET, checked):
+        listed = msgspec.json.decode(steps, type=tuple[StepInfo, ...])
+        return WorkflowInfo(
+            checked, name, state, created_at, finished_at, listed, msgspec.json.decode(result or "null")
+        )
+    raise _not_found(checked)
+
+
+async def cancel_workflow(pool: Pool, workflow_id: UUID | str) -> None:
+    checked = checks.job_id(workflow_id)
+    was = await pool.value("SELECT jobyard.cancel_workflow($1)", checked, deadline=_LONG_DEADLINE)
+    if was is None:
+        raise _not_found(checked)
+    if was in ("completed", "cancelled"):
+        raise WrongState(f"Workflow {checked} is {was}. Only an unfinished workflow can be cancelled.")
+
+
+def _not_found(workflow_id: UUID) -> NotFound:
+    return NotFound(
+        f"There is no workflow {workflow_id}. It may be past retention, or in a transaction that has not committed."
+    )

@@ -1,0 +1,49 @@
+"""The user's code that a worker runs, checked once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from jobyard import checks
+from jobyard.errors import InvalidInput
+from jobyard.job import Job
+from jobyard.retry import DEFAULT, Retry
+from jobyard.schedule import Schedule
+from jobyard.store.batch import EnqueueMiddleware
+from jobyard.store.schedules import define
+from jobyard.worker.announcer import Announcer
+from jobyard.worker.handler import Handler
+from jobyard.worker.layers import Layers
+
+
+@dataclass(frozen=True)
+class Program:
+    handlers: dict[str, Handler]
+    schedules: Sequence[Schedule]
+    layers: Layers
+    enqueue_middleware: Sequence[EnqueueMiddleware]
+    announcer: Announcer
+
+
+def checked_handlers(jobs: Iterable[Job[...]], retry: Retry | None) -> dict[str, Handler]:
+    if not isinstance(retry, Retry | None):
+        raise InvalidInput(f"retry must be a Retry, not {checks.shown(retry)}.")
+    handlers: dict[str, Handler] = {}
+    for job in jobs if isinstance(jobs, Iterable) else [None]:
+        if not isinstance(job, Job):
+            raise InvalidInput("jobs must be a list of functions that are decorated with @job(...).")
+        if job.name in handlers and handlers[job.name].job is not job:
+            raise InvalidInput(f"Two job types are named {job.name!r}. Rename one.")
+        handlers[job.name] = Handler(job, retry.over(DEFAULT) if retry else DEFAULT)
+    if not handlers:
+        raise InvalidInput("A worker needs at least one job type. List them: Worker(jobs=[...]).")
+    return handlers
+
+
+def checked_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
+    if not isinstance(schedules, Iterable):
+        raise InvalidInput("schedules must be a list, even of one: Worker(schedules=[cron(...)]).")
+    by_name: dict[str, Schedule] = {}
+    for schedule in schedules:
+        if by_name.setdefault(define(schedule, None).name, schedule) != schedule:
+            raise InvalidInput(f"Two schedules are named {schedule.name!r}. Rename one.")
+    return list(by_name.values())
