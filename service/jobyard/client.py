@@ -16,6 +16,7 @@ from jobyard.limit import Limit
 from jobyard.schedule.remote import Schedules
 from jobyard.store import actions, workflows
 from jobyard.store.address import Address
+from jobyard.store.audit import Operator, local_actor
 from jobyard.store.batch import Batch, EnqueueMiddleware
 from jobyard.store.database import Database, Pool
 from jobyard.store.enqueue import enqueue_alone, enqueue_within
@@ -31,6 +32,7 @@ class Client:
 
     `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. Connections are made as they are needed,
     and again after an outage. `async with` also checks the database and the schema on the way in.
+    The audit trail records its actions under `actor`, by default `JOBYARD_ACTOR` or else `user@host`.
     """
 
     def __init__(
@@ -40,7 +42,9 @@ class Client:
         schema: str | None = None,
         pool_size: int = 10,
         middleware: Sequence[EnqueueMiddleware] = (),
+        actor: str | None = None,
     ) -> None:
+        self._actor = local_actor(actor)
         self._middleware = checks.functions(middleware, "middleware")
         self._address = None if url is None else Address.parse(url)
         self._schema = settings.SCHEMA.get(schema)
@@ -94,78 +98,84 @@ class Client:
         self, job_id: UUID | str, *, run_at: datetime | None = None, delay: timedelta | None = None
     ) -> None:
         """Give a waiting job a new due time. Raises `WrongState` if it is running or finished."""
-        await actions.reschedule_job(self._pool, job_id, run_at, delay)
+        await actions.reschedule_job(self._by(), job_id, run_at, delay)
 
-    async def retry(self, job_id: UUID | str) -> None:
+    async def retry(self, job_id: UUID | str, *, reason: str | None = None) -> None:
         """Run a job now: a dead letter, a cancelled or expired job, or one that is waiting for its time.
 
         A finished one keeps its id and its record, and gets all its attempts again.
         A completed job is never run again: that raises `WrongState`.
         """
-        await actions.retry_job(self._pool, job_id)
+        await actions.retry_job(self._by(reason), job_id)
 
-    async def cancel(self, job_id: UUID | str) -> None:
+    async def cancel(self, job_id: UUID | str, *, reason: str | None = None) -> None:
         """Cancel a waiting job at once, or tell a running one to stop.
 
         A running job stays `active` until its handler has ended. Raises `WrongState` for a finished job.
         """
-        await actions.cancel_job(self._pool, job_id)
+        await actions.cancel_job(self._by(reason), job_id)
 
     async def cancel_by_key(self, key: str | Call) -> list[UUID]:
         """Cancel the unfinished jobs with this unique key, or with the one that this call would have."""
         if not isinstance(key, Call):
-            return await actions.cancel_by_key(self._pool, checks.key(key, "The unique key"), None)
+            return await actions.cancel_by_key(self._by(), checks.key(key, "The unique key"), None)
         job = describe(key)
         if job.on_conflict is None:
             raise InvalidInput(f"This call to {job.type} has no unique key. Give it the same unique= option.")
-        return await actions.cancel_by_key(self._pool, job.unique_key, msgspec.json.encode(job.unique_by).decode())
+        return await actions.cancel_by_key(self._by(), job.unique_key, msgspec.json.encode(job.unique_by).decode())
 
-    async def delete(self, job_id: UUID | str) -> None:
+    async def delete(self, job_id: UUID | str, *, reason: str | None = None) -> None:
         """Delete a dead letter for good. If it had locked its group, the group goes on."""
-        await actions.delete_dead_letter(self._pool, job_id)
+        await actions.delete_dead_letter(self._by(reason), job_id)
 
-    async def pause(self, queue: str) -> None:
-        """Stop workers from starting the queue's jobs. Running jobs finish, and enqueueing still works."""
-        await actions.pause_queue(self._pool, queue)
+    async def pause(self, queue: str, *, reason: str | None = None, duration: timedelta | None = None) -> None:
+        """Stop workers from starting the queue's jobs. Running jobs finish, and enqueueing still works.
 
-    async def resume(self, queue: str) -> None:
-        await actions.resume_queue(self._pool, queue)
+        With `duration` it ends by itself. Pausing a paused queue can make the pause longer, but never shorter.
+        """
+        await actions.pause_queue(self._by(reason), queue, duration)
+
+    async def resume(self, queue: str, *, reason: str | None = None) -> None:
+        await actions.resume_queue(self._by(reason), queue)
 
     async def limit_queue(
         self, queue: str, *, concurrency: int | None = None, rate: int | None = None, per: timedelta = _SECOND
     ) -> None:
         """Limit a queue across all workers, in place of any earlier limit. With no figures, remove it."""
-        await actions.set_limit(self._pool, "queue", Limit(queue, concurrency=concurrency, rate=rate, per=per))
+        await actions.set_limit(self._by(), "queue", Limit(queue, concurrency=concurrency, rate=rate, per=per))
 
     async def limit_key(
         self, key: str, *, concurrency: int | None = None, rate: int | None = None, per: timedelta = _SECOND
     ) -> None:
         """Limit the jobs whose `limit` has this key. With no figures, go back to the ones that they carry."""
-        await actions.set_limit(self._pool, "key", Limit(key, concurrency=concurrency, rate=rate, per=per))
+        await actions.set_limit(self._by(), "key", Limit(key, concurrency=concurrency, rate=rate, per=per))
 
     async def get_workflow(self, workflow_id: UUID | str) -> WorkflowInfo:
         return await workflows.get_workflow(self._pool, workflow_id)
 
-    async def cancel_workflow(self, workflow_id: UUID | str) -> None:
+    async def cancel_workflow(self, workflow_id: UUID | str, *, reason: str | None = None) -> None:
         """Start nothing more of it, callbacks included, and tell its running jobs to stop."""
-        await workflows.cancel_workflow(self._pool, workflow_id)
+        await workflows.cancel_workflow(self._by(reason), workflow_id)
 
-    async def retry_group(self, group: str) -> UUID:
+    async def retry_group(self, group: str, *, reason: str | None = None) -> UUID:
         """Run the job that locked a group again, ahead of those behind it. Returns its id."""
-        return await actions.unlock_group(self._pool, group, retry=True)
+        return await actions.unlock_group(self._by(reason), group, retry=True)
 
-    async def unlock_group(self, group: str) -> UUID:
+    async def unlock_group(self, group: str, *, reason: str | None = None) -> UUID:
         """Let a locked group go on without the job that locked it, which stays a dead letter. Returns its id."""
-        return await actions.unlock_group(self._pool, group, retry=False)
+        return await actions.unlock_group(self._by(reason), group, retry=False)
 
-    async def cancel_backlog(self, group: str) -> int:
+    async def cancel_backlog(self, group: str, *, reason: str | None = None) -> int:
         """Cancel every job that waits for its turn in a group, and return how many. A lock stays."""
-        return await actions.cancel_backlog(self._pool, group)
+        return await actions.cancel_backlog(self._by(reason), group)
 
     @property
     def schedules(self) -> Schedules:
         """Create, list, pause, run and delete schedules."""
-        return Schedules(self._pool)
+        return Schedules(self._by())
+
+    def _by(self, reason: str | None = None) -> Operator:
+        return Operator(self._pool, self._actor, "python").because(reason)
 
     @cached_property
     def _pool(self) -> Pool:

@@ -122,6 +122,7 @@ def _flags(value: object, what: str) -> object:
     return checks.flags([f.strip() for f in value.split(",") if f.strip()] if isinstance(value, str) else value, what)
 
 
+ACTOR = Setting("actor", text, None, "The name under which the audit trail records actions. By default, user@host.")
 SCHEMA = Setting("schema", _schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
 CONCURRENCY = Setting(
     "concurrency", whole_number(1, MAX_CONCURRENCY), "10", "How many jobs run at once, over all queues."

@@ -105,7 +105,7 @@ async def test_a_quiet_worker_finishes_its_jobs_and_claims_no_more(url, yard, sq
         if by == "signal":
             process.send_signal(signal.SIGUSR1 if quiet else signal.SIGUSR2)
         else:
-            await actions.quiet_worker(yard._pool, await sql.fetchval("SELECT id FROM jobyard.worker"), quiet)
+            await actions.quiet_worker(yard._by(), await sql.fetchval("SELECT id FROM jobyard.worker"), quiet)
         await eventually(lambda: sql.fetchval("SELECT quiet = $1 FROM jobyard.worker", quiet))
 
     await set_quiet(True)

@@ -8,6 +8,7 @@ import click
 from jobyard.cli.jobs import brief, filter_flags, ids_argument
 from jobyard.cli.operating import (
     Report,
+    action_command,
     after_flag,
     confirm,
     each_job,
@@ -23,6 +24,7 @@ from jobyard.operations.jobs import JobFilter
 from jobyard.operations.reading import now
 from jobyard.operations.wording import count, relative
 from jobyard.store import actions
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 
@@ -57,15 +59,15 @@ async def list_(pool: Pool, limit: int, after: str | None, **wanted: str | None)
 
 @dead.command()
 @ids_argument
-@operator_command
-async def retry(pool: Pool, ids: tuple[str, ...]) -> Report:
+@action_command
+async def retry(by: Operator, ids: tuple[str, ...]) -> Report:
     """Run dead letters again, from their first attempt."""
-    still_dead = {job.id for job in await dead_among(pool, ids)}
+    still_dead = {job.id for job in await dead_among(by.pool, ids)}
 
     async def retry_if_dead(job_id: UUID) -> None:
         if job_id not in still_dead:
             raise WrongState(f"Job {job_id} is not a dead letter.")
-        await actions.retry_job(pool, job_id)
+        await actions.retry_job(by, job_id)
 
     return await each_job(ids, retry_if_dead, "Retried")
 
@@ -73,12 +75,12 @@ async def retry(pool: Pool, ids: tuple[str, ...]) -> Report:
 @dead.command()
 @ids_argument
 @yes_flag
-@operator_command
-async def delete(pool: Pool, ids: tuple[str, ...], yes: bool) -> Report:
+@action_command
+async def delete(by: Operator, ids: tuple[str, ...], yes: bool) -> Report:
     """Delete dead letters for good. A group that one had locked goes on without it."""
-    found = await dead_among(pool, ids)
+    found = await dead_among(by.pool, ids)
     if found:
         locks = sum(job.locks_group for job in found)
         unlocking = f", and unlock {count(locks, 'group')}" if locks else ""
         confirm(f"Delete {count(len(found), 'dead letter')} for good{unlocking}?", yes)
-    return await each_job(ids, partial(actions.delete_dead_letter, pool), "Deleted")
+    return await each_job(ids, partial(actions.delete_dead_letter, by), "Deleted")

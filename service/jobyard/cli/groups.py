@@ -6,6 +6,7 @@ from jobyard import checks
 from jobyard.cli.jobs import brief, job_table
 from jobyard.cli.operating import (
     Report,
+    action_command,
     after_flag,
     confirm,
     limit_flag,
@@ -19,6 +20,7 @@ from jobyard.operations import wording
 from jobyard.operations.groups import Group, backlog, backlog_extent, get_group, locked_groups, open_groups
 from jobyard.operations.reading import now
 from jobyard.store import actions
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 
@@ -63,35 +65,35 @@ async def show(pool: Pool, key: str, limit: int) -> Report:
 
 @groups.command(help=f"Retry the job that locked a group. {wording.RETRY_CULPRIT}")
 @click.argument("key")
-@operator_command
-async def retry(pool: Pool, key: str) -> Report:
-    culprit = await actions.unlock_group(pool, key, retry=True)
+@action_command
+async def retry(by: Operator, key: str) -> Report:
+    culprit = await actions.unlock_group(by, key, retry=True)
     return Report({"group": key, "retried": culprit}, [f"Retried {culprit}. It runs first, then the backlog."])
 
 
 @groups.command(help=f"Skip the job that locked a group. {wording.SKIP_CULPRIT}")
 @click.argument("key")
 @yes_flag
-@operator_command
-async def unlock(pool: Pool, key: str, yes: bool) -> Report:
-    group = await get_group(pool, key)
+@action_command
+async def unlock(by: Operator, key: str, yes: bool) -> Report:
+    group = await get_group(by.pool, key)
     if not (group.locked and group.holder):
         raise WrongState(f"Group {checks.shown(key)} is not locked, so nothing was changed.")
     confirm(f"Skip job {group.holder.id}? {wording.SKIP_CULPRIT}", yes)
-    culprit = await actions.unlock_group(pool, key, retry=False, culprit=group.holder.id)
+    culprit = await actions.unlock_group(by, key, retry=False, culprit=group.holder.id)
     return Report({"group": key, "skipped": culprit}, [f"Skipped {culprit}, and unlocked the group."])
 
 
 @groups.command(help=f"Cancel the jobs that wait in a group. {wording.CANCEL_BACKLOG}")
 @click.argument("key")
 @yes_flag
-@operator_command
-async def cancel_backlog(pool: Pool, key: str, yes: bool) -> Report:
-    waiting, up_to = await backlog_extent(pool, key)
+@action_command
+async def cancel_backlog(by: Operator, key: str, yes: bool) -> Report:
+    waiting, up_to = await backlog_extent(by.pool, key)
     cancelled = 0
     if waiting:
         confirm(f"Cancel {wording.count(waiting, 'job')}? {wording.CANCEL_BACKLOG}", yes)
-        cancelled = await actions.cancel_backlog(pool, key, up_to_seq=up_to)
+        cancelled = await actions.cancel_backlog(by, key, up_to_seq=up_to)
     return Report({"group": key, "cancelled": cancelled}, [f"Cancelled {wording.count(cancelled, 'job')}."])
 
 

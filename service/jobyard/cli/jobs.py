@@ -9,7 +9,16 @@ from typing import Any
 import click
 import msgspec
 
-from jobyard.cli.operating import Report, after_flag, each_job, limit_flag, operator_command, table, what_follows
+from jobyard.cli.operating import (
+    Report,
+    action_command,
+    after_flag,
+    each_job,
+    limit_flag,
+    operator_command,
+    table,
+    what_follows,
+)
 from jobyard.durations import format_duration
 from jobyard.info import STATES, Failure, JobInfo
 from jobyard.operations.jobs import JobFilter, JobSummary, get_job, list_jobs
@@ -18,6 +27,7 @@ from jobyard.operations.reading import now
 from jobyard.operations.waiting import why_waiting
 from jobyard.operations.wording import REASONS, relative
 from jobyard.store import actions
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
@@ -94,18 +104,18 @@ async def show(pool: Pool, job_id: str) -> Report:
 
 @jobs.command()
 @ids_argument
-@operator_command
-async def retry(pool: Pool, ids: tuple[str, ...]) -> Report:
+@action_command
+async def retry(by: Operator, ids: tuple[str, ...]) -> Report:
     """Run failed, cancelled or delayed jobs now."""
-    return await each_job(ids, partial(actions.retry_job, pool), "Retried")
+    return await each_job(ids, partial(actions.retry_job, by), "Retried")
 
 
 @jobs.command()
 @ids_argument
-@operator_command
-async def cancel(pool: Pool, ids: tuple[str, ...]) -> Report:
+@action_command
+async def cancel(by: Operator, ids: tuple[str, ...]) -> Report:
     """Cancel waiting jobs, and tell running ones to stop. A cancelled job can be retried."""
-    return await each_job(ids, partial(actions.cancel_job, pool), "Cancelled")
+    return await each_job(ids, partial(actions.cancel_job, by), "Cancelled")
 
 
 def _attempts(job: JobInfo) -> Iterator[str]:

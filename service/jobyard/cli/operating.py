@@ -19,6 +19,7 @@ from jobyard.cli.flags import database_flags
 from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import PAGE_SIZE, Listing
+from jobyard.store.audit import Operator, local_actor
 from jobyard.store.database import Database, Pool
 
 yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
@@ -58,6 +59,17 @@ def operator_command(run: Callable[..., Awaitable[Report]]) -> Callable[..., Non
             sys.exit(1)
 
     return command
+
+
+def action_command(run: Callable[..., Awaitable[Report]]) -> Callable[..., None]:
+    """The same for `async def command(by: Operator, **flags)`, which changes something. It adds `--reason`."""
+
+    @click.option("--reason", metavar="TEXT", help="Why, for the audit trail.")
+    @functools.wraps(run)
+    async def as_operator(pool: Pool, reason: str | None, **given: Any) -> Report:
+        return await run(Operator(pool, local_actor(), "cli").because(reason), **given)
+
+    return operator_command(as_operator)
 
 
 def inert(text: str) -> str:

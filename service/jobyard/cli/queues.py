@@ -2,11 +2,12 @@
 
 import click
 
-from jobyard.cli.operating import Report, operator_command, table
+from jobyard.cli.operating import Report, action_command, operator_command, table
 from jobyard.info import UNFINISHED
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.wording import span
 from jobyard.store import actions
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 
@@ -37,12 +38,12 @@ async def list_(pool: Pool) -> Report:
 
 @queues.command()
 @click.argument("queue")
-@operator_command
-async def pause(pool: Pool, queue: str) -> Report:
+@action_command
+async def pause(by: Operator, queue: str) -> Report:
     """Start no more of a queue's jobs. Running ones finish."""
     name = queue.strip().lower()
-    known = name in {found.name for found in (await Snapshots(pool).take()).queues}
-    changed = await actions.pause_queue(pool, name)
+    known = name in {found.name for found in (await Snapshots(by.pool).take()).queues}
+    changed = await actions.pause_queue(by, name)
     lines = [f"Paused {name}." if changed else f"{name} was already paused."]
     if not known:
         lines.append("No job or worker has used that queue yet. If the name is a slip, resume it.")
@@ -51,10 +52,10 @@ async def pause(pool: Pool, queue: str) -> Report:
 
 @queues.command()
 @click.argument("queue")
-@operator_command
-async def resume(pool: Pool, queue: str) -> Report:
+@action_command
+async def resume(by: Operator, queue: str) -> Report:
     """Let a paused queue's jobs start again."""
     name = queue.strip().lower()
-    changed = await actions.resume_queue(pool, name)
+    changed = await actions.resume_queue(by, name)
     line = f"Resumed {name}." if changed else f"{name} was not paused."
     return Report({"queue": name, "paused": False, "changed": changed}, [line])

@@ -4,6 +4,7 @@ import click
 
 from jobyard.cli.operating import (
     Report,
+    action_command,
     after_flag,
     confirm,
     limit_flag,
@@ -19,6 +20,7 @@ from jobyard.operations.schedules import MISSED, OVERLAP, explain, get_schedule,
 from jobyard.operations.wording import relative
 from jobyard.schedule import ScheduleInfo
 from jobyard.store import schedules as store
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 name_argument = click.argument("name", type=str.strip)
@@ -77,11 +79,11 @@ async def show(pool: Pool, name: str) -> Report:
 @schedules.command()
 @name_argument
 @click.option("--for", "length", metavar="DURATION", help="Resume by itself after this long, such as 2h.")
-@operator_command
-async def pause(pool: Pool, name: str, length: str | None) -> Report:
+@action_command
+async def pause(by: Operator, name: str, length: str | None) -> Report:
     """Stop a schedule, across deploys too. Its jobs go on."""
-    changed = await store.pause(pool, name, None if length is None else parse_duration(length, "--for"))
-    found = await get_schedule(pool, name)
+    changed = await store.pause(by, name, None if length is None else parse_duration(length, "--for"))
+    found = await get_schedule(by.pool, name)
     until = f" until {local(found.paused_until, found.tz)}" if found.paused_until else ""
     line = f"Paused {name}{until}." if changed else f"{name} was already paused."
     return Report({"schedule": name, "paused": True, "until": found.paused_until, "changed": changed}, [line])
@@ -89,20 +91,20 @@ async def pause(pool: Pool, name: str, length: str | None) -> Report:
 
 @schedules.command()
 @name_argument
-@operator_command
-async def resume(pool: Pool, name: str) -> Report:
+@action_command
+async def resume(by: Operator, name: str) -> Report:
     """Let a schedule go on from now. It also restores a deleted one that is still in the code."""
-    changed = await store.resume(pool, name)
+    changed = await store.resume(by, name)
     line = f"Resumed {name}." if changed else f"{name} was not paused."
     return Report({"schedule": name, "paused": False, "changed": changed}, [line])
 
 
 @schedules.command()
 @name_argument
-@operator_command
-async def run(pool: Pool, name: str) -> Report:
+@action_command
+async def run(by: Operator, name: str) -> Report:
     """Make a run now, and leave the cadence alone."""
-    sent = await store.run_now(pool, name)
+    sent = await store.run_now(by, name)
     line = f"Job {sent.id} has the same unique key, and stands in." if sent.duplicate else f"Enqueued {sent.id}."
     return Report({"schedule": name, "id": sent.id, "duplicate": sent.duplicate}, [line])
 
@@ -111,26 +113,26 @@ async def run(pool: Pool, name: str) -> Report:
 @name_argument
 @click.argument("rule")
 @click.option("--tz", metavar="ZONE", help="An IANA zone. By default, the one that it has.")
-@operator_command
-async def reschedule(pool: Pool, name: str, rule: str, tz: str | None) -> Report:
+@action_command
+async def reschedule(by: Operator, name: str, rule: str, tz: str | None) -> Report:
     """Give a schedule another RULE, in quotes: "0 3 * * *", "every 10m" or "every 10m after finish".
 
     For a schedule from code, it lasts until the rule in the code changes.
     """
-    changed = await store.reschedule(pool, name, rule, tz)
-    found = await get_schedule(pool, name)
+    changed = await store.reschedule(by, name, rule, tz)
+    found = await get_schedule(by.pool, name)
     return Report(found, [f"Rescheduled {name}." if changed else f"{name} had that rule already.", *_timetable(found)])
 
 
 @schedules.command()
 @name_argument
 @yes_flag
-@operator_command
-async def delete(pool: Pool, name: str, yes: bool) -> Report:
+@action_command
+async def delete(by: Operator, name: str, yes: bool) -> Report:
     """Delete a schedule, but not its jobs. Code that still declares it unchanged does not bring it back."""
-    await get_schedule(pool, name)
+    await get_schedule(by.pool, name)
     confirm(f"Delete schedule {name}?", yes)
-    await store.delete(pool, name)
+    await store.delete(by, name)
     return Report({"schedule": name, "deleted": True}, [f"Deleted {name}."])
 
 

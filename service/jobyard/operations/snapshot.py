@@ -102,7 +102,9 @@ class Snapshots:
 
     async def take(self) -> Snapshot:
         # The cheap reads come first. When the database is down they fail, and nobody queues for the census.
-        pauses: dict[str, datetime | None] = dict(await fetch(self._pool, select(tables.queue)))
+        pauses: dict[str, datetime | None] = dict(
+            await fetch(self._pool, select(tables.queue.c.name, tables.queue.c.paused_at))
+        )
         workers = await list_workers(self._pool)
         census = await self._census.get()
         queues = []

@@ -1,4 +1,7 @@
-"""What an operator can do to queues, jobs and groups. The client, the console and the CLI all come here."""
+"""What an operator can do to queues, jobs and groups. The client, the console and the CLI all come here.
+
+Whatever an action changes goes into the audit trail in the same transaction.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -9,10 +12,15 @@ from jobyard import checks
 from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.info import JobInfo
 from jobyard.limit import Limit
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 _LONG_DEADLINE = 600.0
 _WHAT_RETRIES = "Only a dead letter, a delayed job, or a cancelled or expired one outside a workflow can be retried."
+# A running job that had already been told to stop is not a change.
+_NEWLY_CANCELLED = """ARRAY(
+    SELECT unnest(result)
+    EXCEPT SELECT id FROM jobyard.live_job WHERE id = ANY (result) AND cancel_requested_at IS NOT NULL)"""
 
 
 async def get_job(pool: Pool, job_id: UUID | str) -> JobInfo:
@@ -25,94 +33,139 @@ async def get_job(pool: Pool, job_id: UUID | str) -> JobInfo:
     return JobInfo.from_row(rows[0])
 
 
-async def pause_queue(pool: Pool, queue: str) -> bool:
-    """Returns False if the queue was already paused."""
-    return bool(await pool.value("SELECT jobyard.pause_queue($1, true)", checks.queue_name(queue)))
+async def pause_queue(by: Operator, queue: str, duration: timedelta | None = None) -> bool:
+    """Pause until it is resumed, or for `duration`. A pause in force can get longer, but never shorter.
+
+    Returns False if the queue was already paused for as long, and for the same reason.
+    """
+    name = checks.queue_name(queue)
+    seconds = None if duration is None else checks.duration(duration, "The duration", zero=False).total_seconds()
+    call = "jobyard.pause_queue($1, $2, $3, $4)"
+    return bool(
+        (await by.act("queue.pause", name, call, name, seconds, by.name, by.reason, detail={"seconds": seconds}))[0]
+    )
 
 
-async def resume_queue(pool: Pool, queue: str) -> bool:
+async def resume_queue(by: Operator, queue: str) -> bool:
     """Returns False if the queue was not paused."""
-    return bool(await pool.value("SELECT jobyard.pause_queue($1, false)", checks.queue_name(queue)))
+    name = checks.queue_name(queue)
+    return bool((await by.act("queue.resume", name, "jobyard.resume_queue($1)", name))[0])
 
 
-async def retry_jobs(pool: Pool, ids: Iterable[UUID | str]) -> list[UUID]:
+async def retry_jobs(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
     """Returns the jobs that it applied to, as do the next two. The others are left alone."""
-    return await _apply(pool, "SELECT jobyard.retry_jobs($1)", ids)
+    return await _apply(by, "job.retry", "jobyard.retry_jobs($1)", list(map(checks.job_id, ids)))
 
 
-async def cancel_jobs(pool: Pool, ids: Iterable[UUID | str]) -> list[UUID]:
-    return await _apply(pool, "SELECT jobyard.cancel_jobs($1)", ids)
+async def cancel_jobs(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
+    call = "jobyard.cancel_jobs($1)"
+    return await _apply(by, "job.cancel", call, list(map(checks.job_id, ids)), jobs=_NEWLY_CANCELLED)
 
 
-async def delete_dead_letters(pool: Pool, ids: Iterable[UUID | str]) -> list[UUID]:
-    return await _apply(pool, "SELECT jobyard.delete_dead_letters($1)", ids)
+async def delete_dead_letters(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
+    return await _apply(by, "job.delete", "jobyard.delete_dead_letters($1)", list(map(checks.job_id, ids)))
 
 
-async def retry_job(pool: Pool, job_id: UUID | str) -> None:
+async def retry_job(by: Operator, job_id: UUID | str) -> None:
     """Raises `NotFound` or `WrongState` if it does not apply, as do the next two."""
-    if not await retry_jobs(pool, [job_id]):
-        raise await _refusal(pool, job_id, _WHAT_RETRIES)
+    if not await retry_jobs(by, [job_id]):
+        raise await _refusal(by.pool, job_id, _WHAT_RETRIES)
 
 
-async def cancel_job(pool: Pool, job_id: UUID | str) -> None:
-    if not await cancel_jobs(pool, [job_id]):
-        raise await _refusal(pool, job_id, "Only an unfinished job can be cancelled.")
+async def cancel_job(by: Operator, job_id: UUID | str) -> None:
+    if not await cancel_jobs(by, [job_id]):
+        raise await _refusal(by.pool, job_id, "Only an unfinished job can be cancelled.")
 
 
-async def delete_dead_letter(pool: Pool, job_id: UUID | str) -> None:
-    if not await delete_dead_letters(pool, [job_id]):
-        raise await _refusal(pool, job_id, "Only a dead letter can be deleted.")
+async def delete_dead_letter(by: Operator, job_id: UUID | str) -> None:
+    if not await delete_dead_letters(by, [job_id]):
+        raise await _refusal(by.pool, job_id, "Only a dead letter can be deleted.")
 
 
-async def reschedule_job(pool: Pool, job_id: UUID | str, run_at: datetime | None, delay: timedelta | None) -> None:
+async def reschedule_job(by: Operator, job_id: UUID | str, run_at: datetime | None, delay: timedelta | None) -> None:
     if (run_at is None) == (delay is None):
         raise InvalidInput("Say when the job is due, with either run_at or delay.")
     seconds = None if delay is None else checks.duration(delay, "delay").total_seconds()
-    sql = "SELECT jobyard.reschedule_job($1, $2, $3)"
-    verdict = await pool.value(sql, checks.job_id(job_id), run_at and checks.instant(run_at, "run_at"), seconds)
+    due = run_at and checks.instant(run_at, "run_at")
+    verdict, _ = await by.act(
+        "job.reschedule",
+        None,
+        "jobyard.reschedule_job($1, $2, $3)",
+        *(checks.job_id(job_id), due, seconds),
+        changed="result = 'moved'",
+        jobs="ARRAY[$1]",
+        detail={"run_at": due, "delay": seconds},
+    )
     if verdict == "expires":
-        raise await _refusal(pool, job_id, "It would expire before that time. Choose an earlier one.")
+        raise await _refusal(by.pool, job_id, "It would expire before that time. Choose an earlier one.")
     if verdict is None:
-        raise await _refusal(pool, job_id, "Only a waiting job can be rescheduled.")
+        raise await _refusal(by.pool, job_id, "Only a waiting job can be rescheduled.")
 
 
-async def set_limit(pool: Pool, scope: Literal["queue", "key"], limit: Limit) -> None:
-    """A limit with no figures removes the one that was set."""
-    name = checks.queue_name(limit.key) if scope == "queue" else limit.key
-    await pool.fetch("SELECT jobyard.set_limit($1, $2, $3, $4, $5)", scope, name, *limit.to_json().values())
+async def set_limit(by: Operator, scope: Literal["queue", "key"], limit: Limit) -> bool:
+    """A limit with no figures removes the one that was set. Returns False if that changed nothing."""
+    name, figures = checks.queue_name(limit.key) if scope == "queue" else limit.key, limit.to_json()
+    action = f"{scope}.limit" if limit.concurrency or limit.rate else f"{scope}.unlimit"
+    call = "jobyard.set_limit($1, $2, $3, $4, $5)"
+    detail = figures if limit.rate else {"concurrency": limit.concurrency}
+    return bool((await by.act(action, name, call, scope, name, *figures.values(), detail=detail))[0])
 
 
-async def quiet_worker(pool: Pool, worker_id: int, quiet: bool) -> None:
-    """A quiet worker finishes its jobs and claims no more."""
-    if not await pool.value("SELECT jobyard.quiet_worker($1, $2)", worker_id, quiet):
+async def quiet_worker(by: Operator, worker_id: int, quiet: bool) -> bool:
+    """A quiet worker finishes its jobs and claims no more. Returns False if it was that way already."""
+    changed, _, _ = await by.act(
+        "worker.quiet" if quiet else "worker.resume",
+        str(worker_id),
+        "jobyard.quiet_worker($1, $2)",
+        *(worker_id, quiet),
+        changed="changed",
+        found="jsonb_build_object('name', name)",
+    )
+    if changed is None:
         raise NotFound(f"There is no live worker {worker_id}. To see those that are, run: jobyard workers list")
+    return bool(changed)
 
 
-async def cancel_by_key(pool: Pool, key: str | None, unique_by: str | None) -> list[UUID]:
-    return _ids(await pool.value("SELECT jobyard.cancel_by_key($1, $2)", key, unique_by))
+async def cancel_by_key(by: Operator, key: str | None, unique_by: str | None) -> list[UUID]:
+    return await _apply(by, "job.cancel", "jobyard.cancel_by_key($1, $2)", key, unique_by, jobs=_NEWLY_CANCELLED)
 
 
-async def unlock_group(pool: Pool, group: str, *, retry: bool, culprit: UUID | str | None = None) -> UUID:
+async def unlock_group(by: Operator, group: str, *, retry: bool, culprit: UUID | str | None = None) -> UUID:
     """Retry or skip the job that locked a group, and return its id.
 
     A caller that names the `culprit` is safe from a stale view: another job's lock is left alone.
     """
     expected = None if culprit is None else checks.job_id(culprit)
-    found = await pool.value("SELECT jobyard.unlock_group($1, $2, $3)", checks.key(group, "group"), retry, expected)
+    found, _ = await by.act(
+        "group.retry" if retry else "group.skip",
+        checks.key(group, "group"),
+        "jobyard.unlock_group($1, $2, $3)",
+        *(group, retry, expected),
+        changed="result IS NOT NULL",
+        jobs="ARRAY[result]",
+    )
     if found is None:
-        by = f" by job {expected}" if expected else ""
-        raise WrongState(f"Group {checks.shown(group)} is not locked{by}, so nothing was changed.")
+        holder = f" by job {expected}" if expected else ""
+        raise WrongState(f"Group {checks.shown(group)} is not locked{holder}, so nothing was changed.")
     return UUID(bytes=found.bytes)
 
 
-async def cancel_backlog(pool: Pool, group: str, *, up_to_seq: int | None = None) -> int:
+async def cancel_backlog(by: Operator, group: str, *, up_to_seq: int | None = None) -> int:
     """Cancel the jobs that wait for their turn in a group, and return how many. A lock stays."""
-    sql = "SELECT jobyard.cancel_backlog($1, $2)"
-    return int(await pool.value(sql, checks.key(group, "group"), up_to_seq, deadline=_LONG_DEADLINE))
+    cancelled, _ = await by.act(
+        "group.cancel_backlog",
+        checks.key(group, "group"),
+        "jobyard.cancel_backlog($1, $2)",
+        *(group, up_to_seq),
+        changed="result > 0",
+        found="jsonb_build_object('jobs', result)",
+        deadline=_LONG_DEADLINE,
+    )
+    return int(cancelled)
 
 
-async def _apply(pool: Pool, sql: str, ids: Iterable[UUID | str]) -> list[UUID]:
-    return _ids(await pool.value(sql, [checks.job_id(job_id) for job_id in ids]))
+async def _apply(by: Operator, action: str, call: str, *args: object, jobs: str = "result") -> list[UUID]:
+    return _ids((await by.act(action, None, call, *args, changed=f"cardinality({jobs}) > 0", jobs=jobs))[0])
 
 
 def _ids(from_driver: Iterable[UUID]) -> list[UUID]:

@@ -1,7 +1,7 @@
 """Every read and write of schedules. The client, the scheduler, the console and the CLI all come here."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID
@@ -17,6 +17,7 @@ from jobyard.schedule.info import ScheduleInfo
 from jobyard.schedule.plan import Due, Plan
 from jobyard.schedule.rule import Rule, read_rule
 from jobyard.schedule.wall_clock import zone
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 from jobyard.store.new_job import NewJob, describe, new_ids
 
@@ -57,14 +58,14 @@ def define(schedule: Schedule, default_queue: str | None) -> Definition:
     )
 
 
-async def save(pool: Pool, definition: Definition) -> None:
+async def save(by: Operator, definition: Definition) -> None:
     if definition.rule.custom:
         raise InvalidInput(
             f"Schedule {definition.name} has a function for its rule, which cannot be stored. "
             "Declare it in the worker: Worker(schedules=[...])."
         )
-    sql = "SELECT jobyard.save_schedule(json_populate_record(NULL::jobyard.schedule_definition, $1))"
-    await pool.fetch(sql, _json(definition))
+    call = "jobyard.save_schedule(json_populate_record(NULL::jobyard.schedule_definition, $1))"
+    await by.act("schedule.save", definition.name, call, _json(definition))
 
 
 async def declare(pool: Pool, worker_id: int, definitions: Sequence[Definition]) -> dict[str, str]:
@@ -129,33 +130,39 @@ async def select(pool: Pool, clauses: str, *args: object) -> list[ScheduleInfo]:
     return [ScheduleInfo.from_row(row) for row in rows]
 
 
-async def reschedule(pool: Pool, name: str, rule: str | timedelta, tz: str | ZoneInfo | None = None) -> bool:
+async def reschedule(by: Operator, name: str, rule: str | timedelta, tz: str | ZoneInfo | None = None) -> bool:
     """Returns False if the schedule had that rule already."""
     read = read_rule(rule)
     changes = {"cron": read.cron, "every": read.every, "since": read.since, "custom": None}
     if tz is not None:
         changes["tz"] = zone(tz).key
-    return await _change(pool, "SELECT jobyard.reschedule($1, $2)", name, _json(changes))
+    return await _change(by, "reschedule", "jobyard.reschedule($1, $2)", name, _json(changes), detail=changes)
 
 
-async def pause(pool: Pool, name: str, duration: timedelta | None = None) -> bool:
+async def pause(by: Operator, name: str, duration: timedelta | None = None) -> bool:
     """Returns False if the schedule was already paused for good."""
     seconds = None if duration is None else checks.duration(duration, "The duration", zero=False).total_seconds()
-    return await _change(pool, "SELECT jobyard.pause_schedule($1, $2)", name, seconds)
+    return await _change(by, "pause", "jobyard.pause_schedule($1, $2)", name, seconds, detail={"seconds": seconds})
 
 
-async def resume(pool: Pool, name: str) -> bool:
+async def resume(by: Operator, name: str) -> bool:
     """Returns False if the schedule was neither paused nor deleted."""
-    return await _change(pool, "SELECT jobyard.resume_schedule($1)", name)
+    return await _change(by, "resume", "jobyard.resume_schedule($1)", name)
 
 
-async def delete(pool: Pool, name: str) -> bool:
-    return await _change(pool, "SELECT jobyard.delete_schedule($1)", name)
+async def delete(by: Operator, name: str) -> bool:
+    return await _change(by, "delete", "jobyard.delete_schedule($1)", name)
 
 
-async def run_now(pool: Pool, name: str) -> Enqueued:
-    sql = "SELECT * FROM jobyard.run_schedule($1, $2)"
-    [(job_id, outcome)] = await pool.fetch(sql, schedule_name(name), next(new_ids()))
+async def run_now(by: Operator, name: str) -> Enqueued:
+    job_id, outcome, _ = await by.act(
+        "schedule.run",
+        schedule_name(name),
+        "jobyard.run_schedule($1, $2)",
+        *(name, next(new_ids())),
+        changed="outcome NOT IN ('overlaps', 'rejected', 'duplicate')",
+        jobs="ARRAY[id]",
+    )
     if outcome is None:
         raise _not_found(name)
     if outcome == "overlaps":
@@ -165,8 +172,10 @@ async def run_now(pool: Pool, name: str) -> Enqueued:
     return Enqueued(UUID(bytes=job_id.bytes), "duplicate" if outcome == "rejected" else outcome)
 
 
-async def _change(pool: Pool, sql: str, name: str, *args: object) -> bool:
-    changed: bool | None = await pool.value(sql, schedule_name(name), *args)
+async def _change(
+    by: Operator, verb: str, call: str, name: str, *args: object, detail: Mapping[str, object] | None = None
+) -> bool:
+    changed: bool | None = (await by.act(f"schedule.{verb}", schedule_name(name), call, name, *args, detail=detail))[0]
     if changed is None:
         raise _not_found(name)
     return changed

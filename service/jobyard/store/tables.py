@@ -5,7 +5,22 @@ Each lists only the columns that are read through it.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, SmallInteger, Table, Text, Uuid
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    Integer,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    Uuid,
+    case,
+    func,
+    select,
+)
 from sqlalchemy.dialects.postgresql import ARRAY, INTERVAL, JSON, JSONB
 from sqlalchemy.types import TypeEngine
 
@@ -56,7 +71,33 @@ any_job = _table(
     flags=ARRAY(Text()),
     progress=JSON(),
 )
-queue = _table("queue", name=Text(), paused_at=_INSTANT)
+_PAUSE: dict[str, TypeEngine[Any]] = {
+    "paused_at": _INSTANT,
+    "paused_until": _INSTANT,
+    "paused_by": Text(),
+    "pause_reason": Text(),
+}
+_queue = _table("queue", name=Text(), **_PAUSE)
+queue = select(
+    _queue.c.name,
+    *(case((func.jobyard.is_paused(_queue.table_valued()), _queue.c[name])).label(name) for name in _PAUSE),
+).subquery("queue_now")
+"""The columns of a pause are NULL unless it is in force."""
+audit = _table(
+    "audit",
+    id=BigInteger(),
+    at=_INSTANT,
+    actor=Text(),
+    via=Text(),
+    action=Text(),
+    target=Text(),
+    queue=Text(),
+    job_ids=ARRAY(Uuid()),
+    reason=Text(),
+    detail=JSONB(),
+)
+audit_retention = _table("audit_retention", period=INTERVAL(), most_entries=Integer())
+job_limit = _table("job_limit", scope=Text(), name=Text(), concurrency=Integer(), rate=Integer(), per=Double())
 worker = _table(
     "worker",
     id=BigInteger(),

@@ -7,6 +7,7 @@ import msgspec
 from jobyard import checks
 from jobyard.errors import NotFound, WrongState
 from jobyard.info import StepInfo, WorkflowInfo
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 _GET = """
@@ -29,9 +30,10 @@ async def get_workflow(pool: Pool, workflow_id: UUID | str) -> WorkflowInfo:
     raise _not_found(checked)
 
 
-async def cancel_workflow(pool: Pool, workflow_id: UUID | str) -> None:
+async def cancel_workflow(by: Operator, workflow_id: UUID | str) -> None:
     checked = checks.job_id(workflow_id)
-    was = await pool.value("SELECT jobyard.cancel_workflow($1)", checked, deadline=_LONG_DEADLINE)
+    call, unfinished = "jobyard.cancel_workflow($1)", "result IN ('running', 'failed')"
+    was, _ = await by.act("workflow.cancel", checked, call, checked, changed=unfinished, deadline=_LONG_DEADLINE)
     if was is None:
         raise _not_found(checked)
     if was in ("completed", "cancelled"):

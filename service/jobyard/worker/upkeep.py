@@ -113,5 +113,7 @@ class Pruner(Loop):
     async def step(self) -> float:
         await self._pool.fetch("SELECT jobyard.roll_up_stats()")
         await self._pool.fetch("SELECT jobyard.prune_history()")
-        [more] = await self._pool.fetch("SELECT jobyard.prune_unique_keys(), jobyard.prune_workflows()")
+        [more] = await self._pool.fetch(
+            "SELECT jobyard.prune_unique_keys(), jobyard.prune_workflows(), jobyard.prune_audit()"
+        )
         return 0 if any(more) else _PRUNE_EVERY

@@ -24,7 +24,7 @@ async def dead_letters(view: NamedDependency[View]) -> Html:
 @post("/dead-letters/retry")
 async def retry(view: NamedDependency[View]) -> Html:
     ids = await _chosen(view)
-    retried = await actions.retry_jobs(view.pool, [job.id for job in await dead_among(view.pool, ids)])
+    retried = await actions.retry_jobs(await view.operator(), [job.id for job in await dead_among(view.pool, ids)])
     return _report(view, "Retried", len(retried), len(ids))
 
 
@@ -32,7 +32,7 @@ async def retry(view: NamedDependency[View]) -> Html:
 async def delete(view: NamedDependency[View]) -> Html:
     ids = await _chosen(view)
     if view.confirmed:
-        deleted = await actions.delete_dead_letters(view.pool, ids)
+        deleted = await actions.delete_dead_letters(await view.operator(), ids)
         # A deleted job's own page is gone.
         return _report(view, "Deleted", len(deleted), len(ids), "/dead-letters" if "/jobs/" in view.back else None)
     if found := await dead_among(view.pool, ids):

@@ -25,7 +25,9 @@ async def groups(view: NamedDependency[View]) -> Html:
 
 @post("/groups/retry")
 async def retry(view: NamedDependency[View]) -> Html:
-    await actions.unlock_group(view.pool, view.required("key"), retry=True, culprit=view.required("culprit"))
+    await actions.unlock_group(
+        await view.operator(), view.required("key"), retry=True, culprit=view.required("culprit")
+    )
     return view.done("Retried the culprit. It runs first, and the backlog follows in order.")
 
 
@@ -34,7 +36,7 @@ async def skip(view: NamedDependency[View]) -> Html:
     key, culprit = view.required("key"), view.required("culprit")
     if not view.confirmed:
         return await view.render("groups/skip.html", group=await get_group(view.pool, key))
-    await actions.unlock_group(view.pool, key, retry=False, culprit=culprit)
+    await actions.unlock_group(await view.operator(), key, retry=False, culprit=culprit)
     return view.done("Unlocked the group. The culprit stays a dead letter.")
 
 
@@ -47,7 +49,9 @@ async def cancel_backlog(view: NamedDependency[View]) -> Html:
             raise WrongState("No job waits in this group any more.")
         return await view.render("groups/cancel.html", key=key, waiting=waiting, up_to=up_to)
     up_to = whole_number(0, 2**63 - 1)(view.required("up_to"), "up_to")
-    return view.done(f"Cancelled {count(await actions.cancel_backlog(view.pool, key, up_to_seq=up_to), 'job')}.")
+    return view.done(
+        f"Cancelled {count(await actions.cancel_backlog(await view.operator(), key, up_to_seq=up_to), 'job')}."
+    )
 
 
 PAGE = Page("Groups", "/groups", [groups, retry, skip, cancel_backlog], lambda snapshot: snapshot.locked_groups)

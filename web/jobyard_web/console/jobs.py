@@ -38,13 +38,13 @@ async def job(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
 
 @post("/jobs/{job_id:str}/retry")
 async def retry(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
-    await actions.retry_job(view.pool, job_id)
+    await actions.retry_job(await view.operator(), job_id)
     return view.done("The job is due now.")
 
 
 @post("/jobs/{job_id:str}/cancel")
 async def cancel(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
-    await actions.cancel_job(view.pool, job_id)
+    await actions.cancel_job(await view.operator(), job_id)
     running = (await get_job(view.pool, job_id)).info.state == "active"
     return view.done("Its worker has been told to stop the job." if running else "Cancelled the job.")
 

@@ -23,7 +23,7 @@ async def queues(view: NamedDependency[View]) -> Html:
 @post("/queues/pause")
 async def pause(view: NamedDependency[View]) -> Html:
     queue = view.required("queue")
-    if await actions.pause_queue(view.pool, queue):
+    if await actions.pause_queue(await view.operator(), queue):
         return view.done(f"Paused {queue}. Running jobs finish, and no more start.")
     return view.done(f"{queue} was already paused.")
 
@@ -31,7 +31,7 @@ async def pause(view: NamedDependency[View]) -> Html:
 @post("/queues/resume")
 async def resume(view: NamedDependency[View]) -> Html:
     queue = view.required("queue")
-    changed = await actions.resume_queue(view.pool, queue)
+    changed = await actions.resume_queue(await view.operator(), queue)
     return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")
 
 

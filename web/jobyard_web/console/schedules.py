@@ -24,7 +24,7 @@ async def schedules(view: NamedDependency[View]) -> Html:
 @post("/schedules/pause")
 async def pause(view: NamedDependency[View]) -> Html:
     name, length = view.required("name"), view.param("duration")
-    if await store.pause(view.pool, name, parse_duration(length, "The duration") if length else None):
+    if await store.pause(await view.operator(), name, parse_duration(length, "The duration") if length else None):
         return view.done(f"Paused {name}. Its jobs go on, and it makes no more.")
     return view.done(f"{name} was already paused.")
 
@@ -32,13 +32,15 @@ async def pause(view: NamedDependency[View]) -> Html:
 @post("/schedules/resume")
 async def resume(view: NamedDependency[View]) -> Html:
     name = view.required("name")
-    return view.done(f"Resumed {name}." if await store.resume(view.pool, name) else f"{name} was not paused.")
+    return view.done(
+        f"Resumed {name}." if await store.resume(await view.operator(), name) else f"{name} was not paused."
+    )
 
 
 @post("/schedules/run")
 async def run(view: NamedDependency[View]) -> Html:
     name = view.required("name")
-    sent = await store.run_now(view.pool, name)
+    sent = await store.run_now(await view.operator(), name)
     if sent.duplicate:
         return view.done(f"Job {sent.id} has the same unique key, and stands in for a run of {name}.")
     return view.done(f"Enqueued a run of {name}.")
@@ -62,7 +64,7 @@ async def try_rule(view: NamedDependency[View]) -> Html:
 @post("/schedules/reschedule")
 async def reschedule(view: NamedDependency[View]) -> Html:
     name = view.required("name")
-    changed = await store.reschedule(view.pool, name, view.required("rule"), view.param("tz"))
+    changed = await store.reschedule(await view.operator(), name, view.required("rule"), view.param("tz"))
     notice = f"Rescheduled {name}." if changed else f"{name} had that rule already."
     return view.done(notice, to=f"/schedules?name={name}")
 
@@ -72,7 +74,7 @@ async def delete(view: NamedDependency[View]) -> Html:
     name = view.required("name")
     if not view.confirmed:
         return await view.render("schedules/delete.html", schedule=await reading.get_schedule(view.pool, name))
-    await store.delete(view.pool, name)
+    await store.delete(await view.operator(), name)
     return view.done(f"Deleted {name}.", to="/schedules")
 
 

@@ -11,8 +11,10 @@ from litestar.handlers import HTTPRouteHandler
 
 from jobyard.errors import InvalidInput
 from jobyard.operations.snapshot import Snapshot
+from jobyard.store.audit import Operator
 from jobyard_web.backend import Backend
 from jobyard_web.console.templating import TEMPLATES
+from jobyard_web.identity import identity_of
 
 Html: TypeAlias = Response[str]
 
@@ -51,6 +53,16 @@ class View:
         if (value := self.param(name)) is None:
             raise InvalidInput(f"The address lacks its {name}. Go back, and reload the page.")
         return value
+
+    async def field(self, name: str) -> str | None:
+        """What was typed into a field of the posted form, trimmed."""
+        typed = (await self.request.form()).get(name)
+        return (typed.strip() or None) if isinstance(typed, str) else None
+
+    async def operator(self) -> Operator:
+        """Whoever sent this request, with the form's `reason`. Every action takes it, for the audit trail."""
+        who = Operator(self.pool, identity_of(self.request.scope).name, "console")
+        return who.because(await self.field("reason"))
 
     def url(self, path: str, **query: object) -> str:
         """Every link is made here, so that the console works under a sub-path. None leaves a value out."""

@@ -29,7 +29,7 @@ DECLARE
 BEGIN
     SELECT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = from_queue) INTO limited
     WHERE EXISTS (SELECT FROM jobyard.worker WHERE id = claimer AND state = 'running' AND NOT quiet)
-      AND NOT EXISTS (SELECT FROM jobyard.queue WHERE name = from_queue AND paused_at IS NOT NULL);
+      AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE name = from_queue AND jobyard.is_paused(q));
     IF NOT FOUND THEN
         RETURN;
     ELSIF limited THEN

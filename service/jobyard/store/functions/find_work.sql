@@ -12,7 +12,7 @@ BEGIN
             SELECT FROM jobyard.live_job j
             WHERE j.state = 'available' AND j.queue = wanted AND (known_types IS NULL OR j.type = ANY (known_types))
               AND (j.flags IS NULL OR NOT j.flags && forbidden)
-              AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE q.name = wanted AND q.paused_at IS NOT NULL)
+              AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE q.name = wanted AND jobyard.is_paused(q))
             LIMIT 1
         ) job
     LOOP

@@ -1,6 +1,6 @@
 -- Creates a schedule, or updates the one of that name. A pause stays, and so does an operator's rule
--- for as long as the rule in the code is the same.
-CREATE OR REPLACE FUNCTION jobyard.save_schedule(d jobyard.schedule_definition) RETURNS void
+-- for as long as the rule in the code is the same. Returns whether the definition is new or different.
+CREATE OR REPLACE FUNCTION jobyard.save_schedule(d jobyard.schedule_definition) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
@@ -15,7 +15,7 @@ BEGIN
                 from_code, d.digest, now, now)
         ON CONFLICT (name) DO NOTHING;
         IF FOUND THEN
-            RETURN;
+            RETURN true;
         END IF;
         SELECT * INTO s FROM jobyard.schedule WHERE name = d.name FOR UPDATE;
         EXIT WHEN FOUND;
@@ -31,4 +31,7 @@ BEGIN
         PERFORM jobyard.reschedule(d.name, d.rule);
     END IF;
     PERFORM jobyard.wake_schedule(d.name);
+    RETURN s.deleted OR s.rule || d.rule <> s.rule
+        OR (s.job::jsonb, s.missed, s.backfill_window, s.overlap, s.expires_after, s.tags)
+           IS DISTINCT FROM (d.job::jsonb, d.missed, d.backfill_window, d.overlap, d.expires_after, d.tags);
 END $$;

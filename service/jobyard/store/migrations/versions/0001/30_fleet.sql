@@ -1,7 +1,11 @@
 -- A queue needs no row to be used. It gets one when a worker serves it or an operator pauses it.
 CREATE TABLE jobyard.queue (
     name text COLLATE "C" PRIMARY KEY,
-    paused_at timestamptz
+    -- These stay when a pause runs out. Ask is_paused.
+    paused_at timestamptz,
+    paused_until timestamptz,
+    paused_by text,
+    pause_reason text
 );
 
 CREATE TABLE jobyard.worker (

@@ -1,0 +1,91 @@
+"""The audit trail. Every operator's action takes an `Operator` in place of a pool, and so cannot leave it out."""
+
+import getpass
+import os
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from jobyard import checks, settings
+from jobyard.errors import InvalidInput
+from jobyard.store.database import DEADLINE, Pool, Row
+
+Via: TypeAlias = Literal["console", "api", "cli", "python"]
+MAX_REASON = 500
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Who acts, through what, and why."""
+
+    pool: Pool
+    name: str
+    via: Via
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        checks.key(self.name, "The actor's name")
+
+    def because(self, reason: str | None) -> "Operator":
+        """The same operator with a reason, put on one line. A blank one is none."""
+        if not isinstance(reason, str | None):
+            raise InvalidInput(f"The reason must be a string, not {checks.shown(reason)}.")
+        line = " ".join(checks.text(reason or "", "The reason").split())
+        if len(line) > MAX_REASON:
+            raise InvalidInput(f"The reason is {len(line):,} characters long. Keep it to {MAX_REASON}.")
+        return replace(self, reason=line or None)
+
+    def entry(self, action: str, target: object = None, detail: Mapping[str, object] | None = None) -> str:
+        """An entry of the trail, as `record_action` takes it."""
+        who = {"actor": self.name, "via": self.via, "reason": self.reason}
+        return msgspec.json.encode({**who, "action": action, "target": target, "detail": detail or {}}).decode()
+
+    async def act(
+        self,
+        action: str,
+        target: object,
+        call: str,
+        *args: object,
+        changed: str = "result",
+        jobs: str | None = None,
+        detail: Mapping[str, object] | None = None,
+        found: str | None = None,
+        deadline: float = DEADLINE,
+    ) -> Row:
+        """Call a function and, in the same statement, record `action` if it changed anything. Returns its row.
+
+        `changed`, `jobs` (the ids of those affected) and `found` (JSON to add to `detail`) are SQL. They can name
+        the function's `result` or its OUT parameters, and they see the tables as they were before the call.
+        """
+        more = found or (f"jobyard.describe_jobs({jobs})" if jobs else "NULL")
+        record = f"jobyard.record_action(${len(args) + 1}, {jobs or 'NULL'}, {more})"
+        sql = (
+            f"WITH done AS MATERIALIZED (SELECT * FROM {call} AS result)"
+            f" SELECT done.*, CASE WHEN {changed} THEN {record} END AS audit_id FROM done"
+        )
+        [row] = await self.pool.fetch(sql, *args, self.entry(action, target, detail), deadline=deadline)
+        return row
+
+
+def local_actor(given: str | None = None) -> str:
+    """The name under which a program or a command acts: the one given, `JOBYARD_ACTOR`, or else `user@host`."""
+    if name := settings.ACTOR.find(given):
+        return name
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a number that has no account.
+        user = str(os.getuid())
+    return f"{user}@{socket.gethostname()}"
+
+
+async def set_retention(by: Operator, period: timedelta) -> bool:
+    """Returns False if the trail was kept that long already."""
+    if checks.duration(period, "The retention") < timedelta(days=1):
+        raise InvalidInput("The audit trail is kept for at least a day. Give the retention a unit, as in 90d.")
+    seconds = period.total_seconds()
+    row = await by.act("audit.keep", None, "jobyard.set_audit_retention($1)", seconds, detail={"seconds": seconds})
+    return bool(row[0])

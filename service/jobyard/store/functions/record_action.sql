@@ -1,0 +1,24 @@
+-- Adds an entry to the audit trail, and returns its id. `entry` has the names of the table's columns.
+CREATE OR REPLACE FUNCTION jobyard.record_action(entry jsonb, jobs uuid[], more_detail jsonb) RETURNS bigint
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    e jobyard.audit := jsonb_populate_record(NULL::jobyard.audit, entry);
+BEGIN
+    e.detail := jsonb_strip_nulls(coalesce(e.detail, '{}') || coalesce(more_detail, '{}'));
+    INSERT INTO jobyard.audit (at, actor, via, action, target, queue, job_ids, reason, detail)
+    VALUES (jobyard.clock(), e.actor, e.via, e.action,
+            coalesce(e.target, CASE WHEN cardinality(jobs) = 1 THEN jobs[1]::text END),
+            CASE WHEN e.action LIKE 'queue.%' THEN e.target ELSE e.detail ->> 'queue' END, jobs, e.reason, e.detail)
+    RETURNING id INTO e.id;
+
+    -- Counting is costly, so the writers share it: the trail stays bounded with no worker running.
+    IF e.id % 1000 = 0 THEN
+        DELETE FROM jobyard.audit WHERE id = ANY (ARRAY(
+            SELECT id FROM jobyard.audit
+            WHERE via = e.via AND id <= (
+                SELECT id FROM jobyard.audit WHERE via = e.via
+                ORDER BY id DESC OFFSET (SELECT most_entries FROM jobyard.audit_retention) LIMIT 1)
+            ORDER BY id LIMIT 5000 FOR UPDATE SKIP LOCKED));
+    END IF;
+    RETURN e.id;
+END $$;
