@@ -18,11 +18,17 @@ from jobyard_web.guard import guarded
 def create_app(database: Database, collectors: Sequence[Collector] = ()) -> ASGIApp:
     """It configures no logging."""
     backend = Backend(database, collectors)
+
+    async def start_loops(_request: object) -> None:
+        backend.background.start()
+
     app = Litestar(
         [*probes.ROUTES, console.router()],
         state=State({"backend": backend, "pages": console.PAGES}),
         exception_handlers={HTTPException: error_page},
-        on_shutdown=[lambda: backend.pool.close()],
+        on_startup=[lambda: backend.background.start()],
+        before_request=start_loops,
+        on_shutdown=[lambda: backend.background.stop(), lambda: backend.pool.close()],
         logging_config=None,
         openapi_config=None,
     )

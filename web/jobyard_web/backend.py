@@ -10,6 +10,7 @@ from jobyard.operations.schedules import measure_schedules
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.throughput import PERIODS, throughput
 from jobyard.store.database import Database, Pool
+from jobyard_web.background import Background
 
 
 class Backend:
@@ -17,6 +18,7 @@ class Backend:
 
     def __init__(self, database: Database, collectors: Sequence[Collector]) -> None:
         self.pool = Pool(database, "web", 4)
+        self.background = Background()
         self.collectors = collectors
         self.snapshots = Snapshots(self.pool)
         self.schedules = Cached(partial(measure_schedules, self.pool))
