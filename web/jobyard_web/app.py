@@ -26,9 +26,9 @@ def create_app(database: Database, collectors: Sequence[Collector] = ()) -> ASGI
         [*probes.ROUTES, console.router()],
         state=State({"backend": backend, "pages": console.PAGES}),
         exception_handlers={HTTPException: error_page},
-        on_startup=[lambda: backend.background.start()],
+        on_startup=[backend.background.start],
         before_request=start_loops,
-        on_shutdown=[lambda: backend.background.stop(), lambda: backend.pool.close()],
+        on_shutdown=[backend.background.stop, lambda: backend.pool.close()],
         logging_config=None,
         openapi_config=None,
     )
