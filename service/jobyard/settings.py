@@ -1,22 +1,38 @@
-"""Settings, each with one name as an argument, a flag and a `JOBYARD_*` variable.
+"""Settings, each with one name as an argument, a flag, a `JOBYARD_*` variable and a key of the settings file.
 
-A flag wins over an argument in code, which wins over the environment, which wins over the default.
+A flag wins over an argument in code, then come the environment, the file and the default.
+
+Making a `Setting` is all it takes for files and `jobyard config` to know it. Make it here or, in a package
+that adds commands, in that package's own `settings` module.
 """
 
+import difflib
+import importlib
+import importlib.util
+import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Generic, TypeVar
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-from jobyard import checks
+from jobyard import checks, config_file, masking
+from jobyard.config_file import ConfigFile, Entry
 from jobyard.durations import format_duration, parse_duration
 from jobyard.errors import InvalidInput
+
+log = logging.getLogger("jobyard")
 
 T = TypeVar("T")
 Reader = Callable[[object, str], T]
 MAX_CONCURRENCY = 100_000
+_made: dict[str, "Setting[Any]"] = {}
+# Beside our own two: what Kubernetes sets in every pod for a service whose name starts with jobyard.
+_NOT_SETTINGS = re.compile(r"JOBYARD_(CONFIG|POSTGRES_BIN|(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+))")
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,17 @@ class Setting(Generic[T]):
     """Takes the value, as text or as its own type, and what to call it in an error."""
     default: str | None
     help: str
+    secret: bool = False
+    """Whether the value is never shown. One with a name such as `password` or `token` never is."""
+    also: str | None = None
+    """A variable that stands in when the setting's own is not set."""
+
+    def __post_init__(self) -> None:
+        _made[self.name] = self
+
+    @property
+    def is_secret(self) -> bool:
+        return self.secret or masking.looks_secret(self.name)
 
     @property
     def flag(self) -> str:
@@ -37,16 +64,86 @@ class Setting(Generic[T]):
 
     def find(self, given: object = None) -> T | None:
         """The value in force, or None if it is not set and has no default."""
-        if given is not None:
-            return self.read(given, self.name)
-        text = os.environ.get(self.variable, "").strip() or self.default
-        return None if text is None else self.read(text, self.variable)
+        return self.trace()[0] if given is None else self._read(given, self.name)
+
+    def trace(self) -> tuple[T | None, str]:
+        """The value when none is given, and where it is from: a variable's name, a file's path or `default`."""
+        for variable in filter(None, (self.variable, self.also)):
+            if text := os.environ.get(variable, "").strip():
+                return self._read(text, variable), variable
+        for key, entry in file().entries:
+            if key == self.name:
+                return self.read_entry(entry), str(entry.path)
+        return None if self.default is None else self.read(self.default, self.name), "default"
+
+    def read_entry(self, entry: Entry) -> T:
+        try:
+            return self._read(config_file.as_typed(entry.value), self.name)
+        except InvalidInput as error:
+            which = "" if str(error).startswith(self.name) else f"{self.name}: "
+            raise InvalidInput(f"{entry.path}: {which}{error}") from None
 
     def get(self, given: object = None) -> T:
         value = self.find(given)
         if value is None:
             raise InvalidInput(f"{self.name} is not set. Pass {self.flag} or set {self.variable}.")
         return value
+
+    def _read(self, value: object, what: str) -> T:
+        try:
+            return self.read(value, what)
+        except InvalidInput as error:
+            if not self.is_secret:
+                raise
+            raise InvalidInput(str(error).replace(checks.shown(value), masking.MASK)) from None
+
+
+@cache
+def known() -> Mapping[str, Setting[Any]]:
+    """Every setting by name, with those of the packages that add commands."""
+    for package in {entry.module.partition(".")[0] for entry in entry_points(group="jobyard.commands")}:
+        if importlib.util.find_spec(f"{package}.settings"):
+            importlib.import_module(f"{package}.settings")
+    return _made
+
+
+def file() -> ConfigFile:
+    """The settings file, empty if there is none. Every key and value in it is checked, used or not."""
+    path = config_file.find()
+    return _checked(path) if path else ConfigFile()
+
+
+@cache
+def _checked(path: Path) -> ConfigFile:
+    found = config_file.read(path)
+    for key, entry in found.entries:
+        setting = _made.get(key) or known().get(key)
+        if setting is None:
+            advice = checks.nearest(key, sorted([*known(), *config_file.OWN_KEYS]))
+            if isinstance(entry.value, dict) and entry.value.keys() & known().keys():
+                advice = "Settings are not grouped in tables: remove that heading."
+            raise InvalidInput(f"{entry.path}: There is no setting {checks.shown(key)}. {advice}")
+        setting.read_entry(entry)
+    return found
+
+
+def warn_of_unknown_variables() -> None:
+    """Once for each. It is no error, because the environment is shared with other programs and versions."""
+    for variable, value in os.environ.items():
+        # The last test leaves out Kubernetes' JOBYARD_WEB_PORT=tcp://...
+        if variable.upper().startswith("JOBYARD_") and not value.startswith("tcp://"):
+            _warn_if_unknown(variable)
+
+
+@cache
+def _warn_if_unknown(variable: str) -> None:
+    name = variable[len("JOBYARD_") :].lower()
+    setting = _made.get(name) or known().get(name)
+    if _NOT_SETTINGS.fullmatch(variable) or (setting and setting.variable == variable):
+        return
+    close = difflib.get_close_matches(name, [*known(), "config"], n=1)
+    advice = f"Did you mean JOBYARD_{close[0].upper()}?" if close else "To list the settings, run: jobyard config"
+    log.warning("The variable %s is not a setting, so it has no effect. %s", checks.shown(variable), advice)
 
 
 def whole_number(low: int, high: int) -> Reader[int]:
@@ -79,6 +176,12 @@ def switch(value: object, what: str) -> bool:
 
 def text(value: object, what: str) -> str:
     return checks.key(value.strip() if isinstance(value, str) else value, what)
+
+
+def _url(value: object, what: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput(f"{what} must be a URL such as postgresql://user:password@host/database.")
+    return value.strip()
 
 
 def _schema(value: object, what: str) -> str:
@@ -123,6 +226,7 @@ def _flags(value: object, what: str) -> object:
 
 
 ACTOR = Setting("actor", text, None, "The name under which the audit trail records actions. By default, user@host.")
+DATABASE_URL = Setting("database_url", _url, None, "The database.", secret=True, also="DATABASE_URL")
 SCHEMA = Setting("schema", _schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
 CONCURRENCY = Setting(
     "concurrency", whole_number(1, MAX_CONCURRENCY), "10", "How many jobs run at once, over all queues."
@@ -149,10 +253,10 @@ RETENTION = Setting(
 )
 FORBIDDEN_FLAGS = Setting("forbidden_flags", _flags, None, "The worker leaves jobs with any of these flags: gpu,eu.")
 REGISTER_SCHEDULES = Setting(
-    "register_schedules", switch, "true", "Whether the worker registers the schedules that its code declares."
+    "register_schedules", switch, "true", "Whether the worker registers the schedules of its code and settings file."
 )
 EXCLUDE_SCHEDULES = Setting(
-    "exclude_schedules", _schedule_names, None, "The schedules in its code that the worker leaves out: digest,sync."
+    "exclude_schedules", _schedule_names, None, "The schedules that the worker leaves out: digest,sync."
 )
 SCHEDULE_TIMEOUT = Setting(
     "schedule_timeout",

@@ -78,8 +78,9 @@ async def test_jobs_outlast_a_restart_in_a_folder_that_git_ignores(local, tmp_pa
     assert ".jobyard" not in untracked
 
 
-async def test_nothing_reaches_the_database_that_the_environment_or_the_code_names(local, tmp_path, bare_url):
+async def test_nothing_reaches_the_database_that_the_environment_a_file_or_the_code_names(local, tmp_path, bare_url):
     (tmp_path / "tasks.py").write_text(CARELESS)
+    (tmp_path / "jobyard.toml").write_text(f"database_url = '{bare_url}'")
     running = await local(*DEV, url=bare_url, DATABASE_URL=bare_url, PGSSLMODE="require", PGPORT="1").ready()
     url = running.exported["JOBYARD_DATABASE_URL"]
     async with Client(url) as yard:

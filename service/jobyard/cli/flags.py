@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from jobyard import settings
+from jobyard import config_file, settings
 from jobyard.settings import Setting
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,9 +31,23 @@ def setting_flags(*chosen: Setting[Any]) -> Callable[[F], F]:
     return decorate
 
 
+def config_flag(command: F) -> F:
+    """`--config`. Given or not, the file and the environment are checked before the command does anything."""
+
+    def choose(_context: click.Context, _flag: click.Parameter, path: str | None) -> None:
+        if path is not None:
+            config_file.use(path)
+        settings.file()
+        settings.warn_of_unknown_variables()
+
+    advice = f"The settings file. [{config_file.VARIABLE}; default: jobyard.toml, else pyproject.toml]"
+    return click.option("--config", metavar="FILE", help=advice, expose_value=False, callback=choose)(command)
+
+
 def url_flag(command: F) -> F:
+    """`database_url`, and `--config` for the file that may hold it."""
     advice = "The database. Prefer JOBYARD_DATABASE_URL or DATABASE_URL: other users can see a command line."
-    return click.option("--database-url", metavar="URL", help=advice)(command)
+    return click.option("--database-url", metavar="URL", help=advice)(config_flag(command))
 
 
 def database_flags(command: F) -> F:

@@ -10,6 +10,7 @@ from jobyard.version import VERSION
 
 # Each is imported only when it is used, so a worker loads neither SQLAlchemy nor the web server.
 _OWN = {
+    "config": "jobyard.cli.config:config",
     "dead": "jobyard.cli.dead:dead",
     "groups": "jobyard.cli.groups:groups",
     "jobs": "jobyard.cli.jobs:jobs",

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote, quote_plus, unquote, urlencode
 
+from jobyard import settings
 from jobyard.errors import InvalidInput
 
 _FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
@@ -81,7 +82,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str | None = None) -> "Address":
-        """Read `url`; None means `JOBYARD_DATABASE_URL`, else `DATABASE_URL`.
+        """Read `url`; None means `JOBYARD_DATABASE_URL`, else `DATABASE_URL`, else the settings file's.
 
         Raises `InvalidInput` for a URL that is malformed or ambiguous, or that asks for a protection
         that we cannot give. The error never holds the password.
@@ -89,12 +90,16 @@ class Address:
         if cls.only:
             return cls.only
         if url is None:
-            given = (os.environ.get(name, "").strip() for name in ("JOBYARD_DATABASE_URL", "DATABASE_URL"))
-            url = next(filter(None, given), None)
+            url, source = settings.DATABASE_URL.trace()
+            if url and Path(source).is_absolute():
+                try:
+                    return cls.parse(url)
+                except InvalidInput as error:
+                    raise InvalidInput(f"{source}: {error}") from None
         if url is None:
             raise InvalidInput(
                 "No database is set. Set JOBYARD_DATABASE_URL (or DATABASE_URL) to a URL such as "
-                "postgresql://user:password@host/database."
+                "postgresql://user:password@host/database, or database_url in jobyard.toml."
             )
         written = _split(url)
         parameters = {name: _decode(value) for name, value in written.items() if value}

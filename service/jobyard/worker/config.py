@@ -7,8 +7,10 @@ from datetime import timedelta
 from typing import Any
 
 from jobyard import settings
+from jobyard.errors import InvalidInput
 from jobyard.job import DEFAULT_QUEUE
 from jobyard.schedule import Schedule
+from jobyard.schedule.from_file import schedule_from
 from jobyard.worker.flags import FlagFunction
 from jobyard.worker.handler import Handler
 
@@ -58,8 +60,16 @@ class Config:
             name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in values.items()
         }
         register, excluded = resolved.pop("register_schedules"), resolved.pop("exclude_schedules") or ()
+        in_code, in_file = {each.name for each in schedules}, settings.file().schedules
+        jobs = {name: handler.job for name, handler in handlers.items()}
+        for name, entry in in_file.items():
+            if name in in_code:
+                raise InvalidInput(f"{entry.path}: The worker's code also has a schedule named {name!r}. Rename one.")
+            # One that the worker leaves out may be for a job type that only other workers have.
+            if (register and name not in excluded) or str(entry.value.get("job")) in jobs:
+                schedules = [*schedules, schedule_from(entry, jobs)]
         resolved["schedules"] = [each for each in schedules if register and each.name not in excluded]
-        for name in sorted({*excluded} - {each.name for each in schedules}):
+        for name in sorted({*excluded} - {*in_code, *in_file}):
             log.warning("exclude_schedules names %s, but this worker has no such schedule.", name)
         queues = resolved["queues"] or dict.fromkeys(_own_queues(handlers, schedules, resolved["schedule_queue"]))
         total = resolved["concurrency"]

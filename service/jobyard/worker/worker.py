@@ -13,6 +13,7 @@ from jobyard.errors import InvalidInput, JobyardError
 from jobyard.job import Job
 from jobyard.retry import Retry
 from jobyard.schedule import Schedule
+from jobyard.settings import DATABASE_URL, warn_of_unknown_variables
 from jobyard.store.address import Address
 from jobyard.store.batch import EnqueueMiddleware
 from jobyard.store.database import Database
@@ -28,7 +29,7 @@ L = TypeVar("L", bound=Listener)
 
 
 class WorkerSettings(TypedDict, total=False):
-    """Each falls back on its `JOBYARD_*` variable, then on its default."""
+    """Each falls back on its `JOBYARD_*` variable, then on the settings file, then on its default."""
 
     schema: str | None
     concurrency: int | None
@@ -48,7 +49,8 @@ class WorkerSettings(TypedDict, total=False):
 class Worker:
     """Runs the given job types, and no others. Making one connects to nothing, so a module can do it on import.
 
-    `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. `retry` is the policy that job types inherit.
+    `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`, else the settings file's.
+    `retry` is the policy that job types inherit.
     `schedules` are registered when it starts, and fire for as long as some live worker declares them.
     `middleware` and then `deps` are entered around each attempt, and `enqueue_middleware` around its follow-ups.
     """
@@ -94,6 +96,11 @@ class Worker:
             self._address = Address.parse(url)
 
     @property
+    def given(self) -> dict[str, object]:
+        """The settings that were passed to the worker, by name. The URL holds its password."""
+        return self._given | ({DATABASE_URL.name: self._address.url} if self._address else {})
+
+    @property
     def config(self) -> Config:
         """The settings that a run would have now."""
         return Config.resolve(self._given, self.program.handlers, self.program.schedules)
@@ -120,6 +127,7 @@ class Worker:
         """
         if self._stopping:
             raise JobyardError("This worker is already running. Make another Worker to run two at once.")
+        warn_of_unknown_variables()
         config = self.config
         database = Database(self._address or Address.parse(None), config.schema)
         for name, handler in self.program.handlers.items():

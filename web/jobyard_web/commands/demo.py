@@ -1,11 +1,13 @@
 """`jobyard demo`."""
 
 import logging
+import os
 from datetime import timedelta
 from typing import Any
 
 import click
 
+from jobyard import config_file
 from jobyard.cluster import PrivateCluster
 from jobyard.settings import RETENTION
 from jobyard_web.commands.local import LocalYard, local_flags
@@ -25,8 +27,10 @@ _GREETING = (
 def demo(**flags: Any) -> None:
     """Run sample jobs and the console on a temporary PostgreSQL.
 
-    It ignores JOBYARD_DATABASE_URL and DATABASE_URL, and keeps finished jobs for an hour.
+    It ignores JOBYARD_DATABASE_URL, DATABASE_URL and any settings file, and keeps finished jobs for an hour.
     """
+    # A file's queues and schedules are for the user's own jobs.
+    config_file.use(os.devnull)
     # Retention is saved in the database, so the sample worker, which can run on any, does not set it.
     flags["retention"] = RETENTION.find(flags["retention"]) or _RETENTION
     # Jobs fail all day here. The console shows that, and the terminal keeps the address in sight.

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from jobyard.cli.flags import config_flag
 from jobyard.cluster import PrivateCluster
 from jobyard.errors import JobyardError
 from jobyard.settings import SCHEMA
@@ -17,12 +18,13 @@ FOLDER = Path(".jobyard")
 
 @click.command()
 @click.argument("target", metavar="MODULE:WORKER")
+@config_flag
 @local_flags
 def dev(target: str, **flags: Any) -> None:
     """Run your jobs and the console on a private PostgreSQL, kept in .jobyard/.
 
     Every Client and Worker in the process uses that database, whatever URL it is given, and whatever
-    JOBYARD_DATABASE_URL and DATABASE_URL say.
+    JOBYARD_DATABASE_URL, DATABASE_URL and the settings file say.
     """
     cluster = PrivateCluster(FOLDER)
 
