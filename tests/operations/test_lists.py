@@ -33,14 +33,14 @@ async def test_live_and_finished_jobs_come_newest_first_across_pages(yard, pool)
     assert [job.id for job in cancelled.items] == ids[::2][::-1]
 
 
-async def test_a_search_stops_at_its_limit_says_so_and_can_go_on(yard, pool, monkeypatch):
-    monkeypatch.setattr(jobs, "SEARCH_DEPTH", 3)
+async def test_a_search_whose_time_is_up_says_so_and_can_go_on(yard, pool, monkeypatch):
+    monkeypatch.setattr(jobs, "FIRST_STRETCH", 4)
     live = await yard.enqueue(echo.bind().options(queue="rare"))
     sent = await yard.enqueue_many(echo.bind(n).options(queue="rare" if n in (0, 5) else "mail") for n in range(8))
     for each in sent:
         await yard.cancel(each.id)
-    found = await pages(partial(list_jobs, pool, JobFilter(queue="rare")))
-    assert [page.searched for page in found] == [3, 3, None]
+    found = await pages(partial(list_jobs, pool, JobFilter(queue="rare"), time_limit=0))
+    assert [page.searched for page in found] == [4, 4, None]
     assert [job.id for job in items(found)] == [sent[5].id, sent[0].id, live.id]
 
 

@@ -35,7 +35,7 @@ ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 def filter_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag in (
-        click.option("--search", help="The end of an id, or part of a type or a group."),
+        click.option("--search", help="The end of an id, or part of a type, group, error, trace id or argument."),
         click.option("--group", help="Only this group."),
         click.option("--type", help="Only this job type."),
         click.option("--queue", help="Only this queue."),

@@ -100,7 +100,7 @@ def _cell(value: object) -> str:
 def what_follows(listing: Listing[Any]) -> list[str]:
     if listing.next is None:
         return []
-    why = f"Stopped after {listing.searched:,} finished jobs." if listing.searched else "There are more."
+    why = f"Time was up after looking at {listing.searched:,} jobs." if listing.searched else "There are more."
     return [f"{why} Go on with --after {shlex.quote(listing.next)}"]
 
 

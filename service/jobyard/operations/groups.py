@@ -27,7 +27,7 @@ class Group:
 
 def in_line(jobs: FromClause) -> ColumnElement[bool]:
     """The job waits for its turn. This is the condition of the index of groups' lines."""
-    return and_(jobs.c.group_key.is_not(None), ~jobs.c.holds_group, jobs.c.finished_at.is_(None))
+    return and_(jobs.c.group_key.is_not(None), ~jobs.c.holds_group, ~jobs.c.held, jobs.c.finished_at.is_(None))
 
 
 def is_lock(jobs: FromClause) -> ColumnElement[bool]:

@@ -1,21 +1,44 @@
 """Lists of jobs, and one job in full."""
 
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, FromClause, Table, Text, case, cast, false, func, or_, select, true, union_all
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    Table,
+    Uuid,
+    and_,
+    any_,
+    case,
+    false,
+    func,
+    literal,
+    select,
+    true,
+    union_all,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
 
 from jobyard import checks
 from jobyard.errors import NotFound
 from jobyard.info import STATES, UNFINISHED, Failure, JobInfo, State
-from jobyard.operations import payloads
+from jobyard.operations import payloads, search
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
 
-SEARCH_DEPTH = 100_000
+QUICK_LOOK = 0.08
+LONG_LOOK = 3.0
+FIRST_STRETCH = 500
+FEW = 5000
+_LONGEST_STRETCH = 32_000
+_BATCH = 100
 _LARGEST_PREVIEW = 1000
 
 
@@ -72,78 +95,153 @@ _COPIED = ("type", "queue", "state", "attempt", "reason", "created_at", "run_at"
 
 @dataclass(frozen=True)
 class JobFilter:
-    """Which jobs. A field that is None matches all."""
+    """Which jobs. A field that is None matches all. `JobFilter.typed(**wanted.to_json())` gives it back."""
 
     state: str | None = None
     queue: str | None = None
     type: str | None = None
     group: str | None = None
     search: str | None = None
-    """The end of an id, or part of a type or a group, in any letter case."""
+    """In any letter case: the end of an id, or part of a type, a group, an error, a trace id, an argument or meta."""
 
     @classmethod
     def typed(cls, **given: str | None) -> "JobFilter":
         """Read the fields as people type them, or raise `InvalidInput`. A group's key is taken exactly."""
-        state, queue, kind, search = ((given.get(name) or "").strip() for name in ("state", "queue", "type", "search"))
+        state, queue, kind, text = ((given.get(name) or "").strip() for name in ("state", "queue", "type", "search"))
         return cls(
             state=checks.choice(state.lower(), "The state", STATES) if state else None,
             queue=checks.queue_name(queue.lower()) if queue else None,
             type=checks.type_name(kind) if kind else None,
             group=checks.key(given["group"], "The group") if given.get("group") else None,
-            search=checks.key(search, "The search") if search else None,
+            search=checks.key(text, "The search") if text else None,
         )
 
-    def beyond_state(self, jobs: Table) -> list[ColumnElement[bool]]:
-        exact = {"queue": self.queue, "type": self.type, "group_key": self.group}
-        conditions = [jobs.c[name] == value for name, value in exact.items() if value is not None]
-        if self.search:
-            conditions.append(
-                or_(
-                    cast(jobs.c.id, Text).endswith(self.search.lower().removeprefix("…"), autoescape=True),
-                    jobs.c.type.icontains(self.search, autoescape=True),
-                    # In its own collation, C, only ASCII has letter case.
-                    jobs.c.group_key.collate("default").icontains(self.search, autoescape=True),
-                )
-            )
-        return conditions
+    def to_json(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def exact(self, jobs: FromClause) -> list[ColumnElement[bool]]:
+        """Every condition but the search."""
+        given = {"queue": self.queue, "type": self.type, "group_key": self.group}
+        conditions = [jobs.c[name] == value for name, value in given.items() if value is not None]
+        return [*conditions, in_state(jobs, self.state)] if self.state else conditions
+
+    def beyond_state(self, jobs: FromClause) -> list[ColumnElement[bool]]:
+        """For a query that PostgreSQL answers alone. Its search leaves out arguments and meta, which hold secrets."""
+        conditions = replace(self, state=None).exact(jobs)
+        return [*conditions, search.in_the_open(jobs, self.search)] if self.search else conditions
 
 
 async def list_jobs(
-    pool: Pool, wanted: JobFilter, *, after: str | None = None, limit: int = PAGE_SIZE
+    pool: Pool, wanted: JobFilter, *, after: str | None = None, limit: int = PAGE_SIZE, time_limit: float = LONG_LOOK
 ) -> Listing[JobSummary]:
-    """Newest first. One call looks through at most `SEARCH_DEPTH` finished jobs, and says if it stopped there."""
-    start = None if after is None else checks.job_id(after)
-
-    def indexed(jobs: Table) -> list[ColumnElement[bool]]:
-        return [_having_state(jobs, wanted.state), jobs.c.id < start if start else true()]
-
-    sources = [live_job] if wanted.state not in ("completed", "cancelled") else []
-    edge = None
-    if wanted.state not in UNFINISHED:
-        sources.append(finished_job)
-        if wanted.beyond_state(finished_job):
-            deepest = select(finished_job.c.id).where(*indexed(finished_job)).order_by(finished_job.c.id.desc())
-            rows = await fetch(pool, deepest.offset(SEARCH_DEPTH - 1).limit(2))
-            edge = rows[0][0] if len(rows) == 2 else None
-
-    newest = union_all(
+    """Newest first. If its time is up before it has `limit` jobs or has seen all, it says how far it looked."""
+    found = await find_jobs(pool, wanted, after=after, limit=limit, time_limit=time_limit)
+    chosen = union_all(
         *(
-            select(*JobSummary.columns(jobs, live=jobs is live_job))
-            .where(*indexed(jobs), *wanted.beyond_state(jobs), jobs.c.id >= edge if edge else true())
-            .order_by(jobs.c.id.desc())
-            .limit(limit + 1)
-            for jobs in sources
+            select(*JobSummary.columns(jobs, live=jobs is live_job)).where(
+                among(jobs, found.items), *wanted.exact(jobs)
+            )
+            for jobs in _tables(wanted)
         )
-    ).subquery()
-    rows = await fetch(pool, select(newest).order_by(newest.c.id.desc()).limit(limit + 1))
-    listing = Listing.of([JobSummary.from_row(row) for row in rows], limit, lambda job: job.id)
-    return Listing(listing.items, str(edge), SEARCH_DEPTH) if edge and not listing.next else listing
+    )
+    jobs = [JobSummary.from_row(row) for row in await fetch(pool, chosen)] if found.items else []
+    return Listing(sorted(jobs, key=lambda job: job.id, reverse=True), found.next, found.searched)
 
 
-def _having_state(jobs: Table, state: str | None) -> ColumnElement[bool]:
-    if state == "active":
-        return jobs.c.worker_id.is_not(None)  # It means the same, and has an index.
-    return in_state(jobs, state) if state else true()
+async def find_jobs(
+    pool: Pool, wanted: JobFilter, *, after: str | None = None, limit: int = PAGE_SIZE, time_limit: float = LONG_LOOK
+) -> Listing[UUID]:
+    """The ids of `list_jobs`. Following `next` until it is None meets each job that matches all along exactly once.
+
+    It walks back through the ids a stretch at a time, so no filter needs an index and none can make it run long.
+    """
+    start = None if after is None else checks.job_id(after)
+    sources = [(jobs, await _narrowed(pool, wanted) if jobs is live_job else jobs) for jobs in _tables(wanted)]
+    found: list[UUID] = []
+    stretch, searched, spent = FIRST_STRETCH, 0, 0.0
+    while True:
+        began = time.monotonic()
+        [(seen, edge, candidates)] = await fetch(pool, _stretch(sources, wanted, start, stretch))
+        # Confirming is off the clock, or how far a search got would tell whether its text is in a secret.
+        took = time.monotonic() - began
+        searched, spent, start = searched + seen, spent + took, edge
+        found += await _confirm(pool, wanted, candidates or [], limit + 1 - len(found))
+        if len(found) > limit or seen < stretch:
+            return Listing.of(found, limit, str)
+        if spent >= time_limit:
+            return Listing(found, str(edge), searched)
+        if took < min(time_limit, 1) / 8:
+            stretch = min(stretch * 4, _LONGEST_STRETCH)
+
+
+async def count_jobs(pool: Pool, wanted: JobFilter, *, cap: int = 100_000) -> tuple[int, bool]:
+    """How many match, and whether that is all of them. It stops at the cap, or as a list does when time is up."""
+    found = await find_jobs(pool, wanted, limit=cap)
+    return len(found.items), found.next is None
+
+
+def among(jobs: FromClause, ids: Sequence[UUID]) -> ColumnElement[bool]:
+    return jobs.c.id == any_(literal(ids, ARRAY(Uuid())))
+
+
+def _tables(wanted: JobFilter) -> list[Table]:
+    live = [live_job] if wanted.state not in ("completed", "cancelled") else []
+    return live if wanted.state in UNFINISHED else [*live, finished_job]
+
+
+async def _narrowed(pool: Pool, wanted: JobFilter) -> FromClause:
+    """A few jobs among very many would take long to meet by id. If a worker's index holds them, it is read instead."""
+    job = live_job.c
+    indexed: list[ColumnElement[bool]]
+    order: list[ColumnElement[Any]]
+    match wanted.state:
+        case "active":
+            indexed, order = [job.worker_id.is_not(None)], [job.worker_id]
+        case "available":
+            in_queue = job.queue == wanted.queue if wanted.queue else true()
+            indexed, order = [in_state(live_job, "available"), in_queue], [job.queue, -job.priority]
+        case "scheduled" | "retryable":
+            indexed, order = [in_state(live_job, "scheduled", "retryable")], [job.run_at]
+        case "discarded":
+            indexed, order = [in_state(live_job, "discarded")], [job.finished_at]
+        case _:
+            return live_job
+    few = select(live_job).where(*indexed).order_by(*order).limit(FEW)
+    [(number,)] = await fetch(pool, select(func.count()).select_from(few.with_only_columns(true()).subquery()))
+    # Twice the limit, so that those that came since the count are not cut off.
+    return few.limit(2 * FEW).subquery("few") if number < FEW else live_job
+
+
+def _stretch(
+    sources: list[tuple[Table, FromClause]], wanted: JobFilter, start: UUID | None, size: int
+) -> Select[Any, Any, Any]:
+    """Of the next `size` jobs: how many there are, the last, and the candidates."""
+    parts = []
+    for table, jobs in sources:
+        conditions = wanted.exact(jobs)
+        if wanted.search:
+            conditions.append(search.in_the_open(jobs, wanted.search) | search.maybe_in_payload(jobs, wanted.search))
+        part = select(jobs.c.id, and_(true(), *conditions).label("candidate"))
+        if table is finished_job and wanted.state in ("cancelled", "discarded"):
+            part = part.where(in_state(jobs, wanted.state))
+        parts.append(part.where(jobs.c.id < start if start else true()).order_by(jobs.c.id.desc()).limit(size))
+    both = union_all(*parts).subquery()
+    seen = select(both).order_by(both.c.id.desc()).limit(size).subquery()
+    last = func.array_agg(aggregate_order_by(seen.c.id, seen.c.id), type_=ARRAY(Uuid()))[1]
+    return select(func.count(), last, func.array_agg(seen.c.id).filter(seen.c.candidate))
+
+
+async def _confirm(pool: Pool, wanted: JobFilter, candidates: list[UUID], enough: int) -> list[UUID]:
+    ids = sorted((UUID(bytes=job_id.bytes) for job_id in candidates), reverse=True)
+    if (text := wanted.search) is None:
+        return ids
+    kept: list[UUID] = []
+    while ids and len(kept) < enough:
+        batch, ids = ids[:_BATCH], ids[_BATCH:]
+        parts = (select(jobs.c.id, *search.evidence(jobs, text)).where(among(jobs, batch)) for jobs in _tables(wanted))
+        rows = await fetch(pool, union_all(*parts))
+        kept += sorted((UUID(bytes=row["id"].bytes) for row in rows if search.confirmed(row, text)), reverse=True)
+    return kept
 
 
 @dataclass(frozen=True)
@@ -155,6 +253,13 @@ class JobDetail:
     lock_on_failure: bool
     worker: str | None
     """The worker that is running it."""
+    held: bool
+    """It waits for its workflow or, outside one, to be activated."""
+    step: int | None
+    limit_key: str | None
+    throttled: bool
+    """Its key's limit has set it aside."""
+    unique_key: str | None
 
     @property
     def locks_group(self) -> bool:
@@ -171,4 +276,5 @@ async def get_job(pool: Pool, job_id: UUID | str) -> JobDetail:
     args, meta, result = payloads.masked(row["args"], row["meta"], row["result"])
     bare = JobInfo.from_row({**row, "args": "null", "meta": None, "result": None})
     info = replace(bare, args=args, meta=meta or {}, result=result)
-    return JobDetail(info, row["seq"], row["holds_group"], row["lock_on_failure"], row["runner"])
+    same = JobDetail.__dataclass_fields__.keys() - {"info", "worker"}
+    return JobDetail(info=info, worker=row["runner"], **{name: row[name] for name in same})

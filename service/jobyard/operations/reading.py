@@ -44,7 +44,7 @@ class Listing(Generic[T]):
     next: str | None = None
     """Pass it as `after` for what follows. None at the end."""
     searched: int | None = None
-    """Set if a search stopped at its limit: how many finished jobs it looked through."""
+    """Set if a search ran out of time: how many jobs it looked through."""
 
     @classmethod
     def of(cls, found: list[T], limit: int, position: Callable[[T], Any]) -> "Listing[T]":

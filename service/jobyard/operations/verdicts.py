@@ -53,13 +53,13 @@ def _queues(snapshot: Snapshot) -> Iterator[Verdict]:
 def _flow(queue: QueueInfo, snapshot: Snapshot) -> Iterator[Verdict]:
     name, age = queue.name, queue.oldest_age_seconds
     waiting = f"{count(sum(queue.due.values()), 'job')} waiting" + (f", the oldest for {span(age)}" if age else "")
-    known = {kind for worker in snapshot.workers if worker.serves(name) for kind in worker.types}
+    serving = [worker for worker in snapshot.workers if worker.serves(name)]
     if queue.paused_at:
         detail = f"Paused {relative(queue.paused_at, snapshot.now)}. {waiting}."
         yield Verdict("warning", "paused", f"{name} is paused", detail, name)
     elif queue.due and not queue.workers:
         yield Verdict("critical", "no_worker", f"{name} has no worker", f"{waiting}.", name)
-    elif unknown := sorted(queue.due.keys() - known):
+    elif unknown := sorted(kind for kind in queue.due if not any(worker.knows(kind) for worker in serving)):
         for kind in unknown:
             detail = f"{count(queue.due[kind], 'job')} waiting for a worker that has this type."
             yield Verdict("critical", "unknown_type", f"No worker on {name} knows {kind}", detail, name, kind)

@@ -75,7 +75,7 @@ async def _pause(pool: Pool, job: JobInfo, moment: datetime) -> Wait | None:
 
 async def _fleet(pool: Pool, job: JobInfo) -> Wait:
     serving = [worker for worker in await list_workers(pool) if worker.serves(job.queue)]
-    able = [worker for worker in serving if job.type in worker.types]
+    able = [worker for worker in serving if worker.knows(job.type)]
     if not serving:
         return Wait("no_worker", f"No live worker serves its queue, {job.queue}.")
     if not able:

@@ -1,5 +1,6 @@
 """Workers that are running, and those that left in the last hour."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -16,6 +17,7 @@ _STALL = 1.0
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    id: int
     name: str
     host: str
     pid: int
@@ -25,7 +27,11 @@ class WorkerInfo:
     concurrency: int
     queues: dict[str, int]
     """Each queue's own concurrency."""
-    types: list[str]
+    types: list[str] | None
+    """None if it takes any."""
+    forbidden_flags: list[str] | None
+    """None while it takes no flagged job at all."""
+    quiet: bool
     held: dict[str, int]
     """How many jobs it has claimed from each queue."""
     stalled_seconds: float
@@ -46,7 +52,17 @@ class WorkerInfo:
         return min(sum(self.held.values()), self.concurrency)
 
     def serves(self, queue: str) -> bool:
+        return self.could_serve(queue) and not self.quiet
+
+    def could_serve(self, queue: str) -> bool:
+        """If it were not quiet."""
         return self.state == "running" and queue in self.queues
+
+    def knows(self, job_type: str) -> bool:
+        return self.types is None or job_type in self.types
+
+    def allows(self, flags: Iterable[str]) -> bool:
+        return not any(self.forbidden_flags is None or flag in self.forbidden_flags for flag in flags)
 
     def has_room(self, queue: str) -> bool:
         return self.busy < self.concurrency and self.held.get(queue, 0) < self.queues[queue]

@@ -52,10 +52,17 @@ _JOB: dict[str, TypeEngine[Any]] = {
     "args": JSON(),
     "meta": JSON(),
     "attempts": JSONB(),
+    "workflow_id": Uuid(),
+    "step": Integer(),
+    "limit_key": Text(),
+    "unique_key": Text(),
+    "options": JSON(),
 }
 
-live_job = _table("live_job", **_JOB, holds_group=Boolean(), worker_id=BigInteger())
-finished_job = _table("finished_job", **_JOB)
+live_job = _table(
+    "live_job", **_JOB, holds_group=Boolean(), worker_id=BigInteger(), held=Boolean(), throttled=Boolean()
+)
+finished_job = _table("finished_job", **_JOB, trace_id=Text(), result=JSON())
 any_job = _table(
     "any_job",
     **_JOB,
@@ -67,7 +74,8 @@ any_job = _table(
     worker=Text(),
     trace_id=Text(),
     result=JSON(),
-    workflow_id=Uuid(),
+    held=Boolean(),
+    throttled=Boolean(),
     flags=ARRAY(Text()),
     progress=JSON(),
 )
@@ -109,6 +117,8 @@ worker = _table(
     concurrency=Integer(),
     queues=JSONB(),
     types=ARRAY(Text()),
+    forbidden_flags=ARRAY(Text()),
+    quiet=Boolean(),
     stalled_seconds=Double(),
     lost_after=INTERVAL(),
     started_at=_INSTANT,

@@ -1,0 +1,85 @@
+"""One box finds a job by anything that its page shows, and by nothing that is masked."""
+
+import json
+
+import pytest
+
+from jobyard.operations import jobs
+from jobyard.operations.dead_letters import list_dead_letters
+from jobyard.operations.jobs import JobFilter, count_jobs, find_jobs, list_jobs
+from tests.operations.scenes import echo, fail
+from tests.support import reaches, seconds
+
+TRACE, OTHER_TRACE = "4bf92f3577b34da6a3ce929d0e0e4736", "0af7651916cd43dd8448eb211c80319c"
+
+
+@pytest.fixture
+def search(pool):
+    async def ask(text, **more):
+        return [job.id for job in (await list_jobs(pool, JobFilter.typed(search=text, **more))).items]
+
+    return ask
+
+
+async def test_a_job_is_found_by_an_argument_an_error_or_a_trace(yard, sql, start_worker, search):
+    await start_worker(echo, fail)
+    done = (await reaches(yard, await yard.enqueue(echo.bind({"to": ['Åse "A" 5%', 2**70]})), "completed")).id
+    dead = (await reaches(yard, await yard.enqueue(fail.bind("relay down")), "discarded")).id
+    escaped = (await yard.enqueue(echo.bind().options(delay=seconds(600)))).id
+    await sql.execute("UPDATE jobyard.live_job SET args = $1 WHERE id = $2", json.dumps({"value": "blåbær"}), escaped)
+    await sql.execute("UPDATE jobyard.finished_job SET trace_id = $1", TRACE)
+    await sql.execute(
+        f"""UPDATE jobyard.live_job SET attempts = jsonb_set(attempts, '{{0,trace_id}}', '"{OTHER_TRACE}"')"""
+    )
+    for text, wanted in {
+        'se "a" 5%': [done],
+        str(2**70): [done],
+        TRACE.upper(): [done],
+        OTHER_TRACE: [dead],
+        "DOWN WITH": [dead],
+        "valueerror": [dead],
+        "blåbær": [escaped],
+        "5_": [],
+        "Traceback": [],
+    }.items():
+        assert await search(text) == wanted, text
+
+
+@pytest.mark.parametrize("time_limit", [0, 60])
+async def test_a_match_inside_a_secret_is_the_same_as_no_match(yard, pool, start_worker, monkeypatch, time_limit):
+    monkeypatch.setattr(jobs, "FIRST_STRETCH", 2)
+    await start_worker(echo, fail)
+    calls = [
+        echo.bind("login hunter2", api_token="hunter2"),
+        echo.bind({"db": "postgresql://app:hunter3@db/app", "auth": {"user": ["hunter4"]}}),
+        echo.bind().options(meta={"Cookie": "hunter5"}),
+    ]
+    for call in calls:
+        await reaches(yard, await yard.enqueue(call), "completed")
+    await reaches(yard, await yard.enqueue(fail.bind(api_token="hunter6")), "discarded")
+
+    async def everything(text):
+        wanted = JobFilter(search=text)
+        listed = await list_jobs(pool, wanted, time_limit=time_limit)
+        return listed, await count_jobs(pool, wanted), (await list_dead_letters(pool, wanted)).items
+
+    for text in ("hunter", "login h", "app:h"):
+        assert await everything(text) == await everything("nowhere"), text
+    assert await count_jobs(pool, JobFilter(search="login")) == (1, True)
+
+
+@pytest.mark.parametrize("few", [2, 100])
+async def test_a_filter_survives_json_and_pages_through_each_match_once(yard, pool, monkeypatch, few):
+    monkeypatch.setattr(jobs, "FIRST_STRETCH", 3)
+    monkeypatch.setattr(jobs, "FEW", few)
+    sent = await yard.enqueue_many(echo.bind("odd" if n % 2 else "even") for n in range(21))
+    wanted = JobFilter.typed(**json.loads(json.dumps(JobFilter("available", "mail", search="odd").to_json())))
+    assert (await count_jobs(pool, wanted), await count_jobs(pool, wanted, cap=4)) == ((10, True), (4, False))
+
+    met, after = [], None
+    while after or not met:
+        page = await find_jobs(pool, wanted, after=after, limit=4)
+        for job_id in page.items:
+            await yard.cancel(job_id)
+        met, after = met + page.items, page.next
+    assert met == [each.id for each in sent[1::2]][::-1]
