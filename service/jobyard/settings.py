@@ -245,6 +245,12 @@ SHUTDOWN_GRACE = Setting(
 POLL_INTERVAL = Setting(
     "poll_interval", duration(0.01), "1s", "How often an idle worker looks for jobs that no hint announced."
 )
+LISTEN = Setting(
+    "listen",
+    one_of("auto", "always", "never"),
+    "auto",
+    "Whether the worker listens for hints of new jobs. With auto it does unless it is behind a pooler.",
+)
 RETENTION = Setting(
     "retention",
     duration(1),

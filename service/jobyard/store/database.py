@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
-import asyncpg
-
 from jobyard import settings
 from jobyard.errors import DatabaseError, DatabaseUnavailable, JobyardError, SchemaMismatch
 from jobyard.store.address import Address
+from jobyard.store.dialler import DRIVER_ERRORS, Dialler, Driver
 
 T = TypeVar("T")
 Row: TypeAlias = Any  # an asyncpg.Record
-Driver: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 SCHEMA_VERSION = "0001"
 DEADLINE = 15.0
@@ -70,16 +68,14 @@ def missing_schema(schema: str) -> SchemaMismatch:
     return SchemaMismatch(f"The database has no jobyard tables in schema {schema!r}. Run: jobyard migrate{flag}")
 
 
-DRIVER_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-
-
 class Connection:
     """One connection, made when it is first needed and again after it fails. For one task at a time."""
 
     def __init__(self, database: Database, role: str) -> None:
         self.database = database
-        self._role = role
+        self.dialler = Dialler(database.address, f"jobyard {role}")
         self._driver: Driver | None = None
+        self._dialling: asyncio.Task[Driver] | None = None
 
     async def fetch(self, sql: str, *args: object, deadline: float = DEADLINE, patient: bool = True) -> list[Row]:
         """Run one statement in a transaction of its own.
@@ -93,7 +89,9 @@ class Connection:
         while True:
             tries -= 1
             try:
-                return await self._within(self._driver_now() or await self._connect(deadline), work, deadline)
+                if self._driver is None or self._driver.is_closed():
+                    self._driver = await self._dial(deadline)
+                return await self._within(self._driver, work, deadline)
             except DRIVER_ERRORS as error:
                 if tries and getattr(error, "sqlstate", None) in _GAVE_WAY_STATES:
                     continue
@@ -104,13 +102,26 @@ class Connection:
             raise failure
 
     def close(self) -> None:
-        """Drop the socket without waiting for the server, which may never answer."""
+        """Drop the socket without waiting for the server, which may never answer. A call under way fails."""
+        if self._dialling is not None:
+            self._dialling.cancel()
         if self._driver is not None:
             self._driver.terminate()
             self._driver = None
 
-    def _driver_now(self) -> "Driver | None":
-        return None if self._driver is None or self._driver.is_closed() else self._driver
+    async def _dial(self, deadline: float) -> Driver:
+        dialling = self._dialling = asyncio.create_task(self.dialler.dial(deadline))
+        try:
+            await asyncio.wait([dialling])
+        except asyncio.CancelledError:
+            if not dialling.cancel() and not dialling.cancelled() and not dialling.exception():
+                dialling.result().terminate()
+            raise
+        finally:
+            self._dialling = None
+        if dialling.cancelled():
+            raise TimeoutError
+        return dialling.result()
 
     async def _within(self, driver: Driver, work: Callable[[Driver], Awaitable[T]], deadline: float) -> T:
         # asyncpg's own timeout asks the server to cancel and awaits the answer, which on a half-open
@@ -127,32 +138,6 @@ class Connection:
             raise
         finally:
             timer.cancel()
-
-    async def _connect(self, deadline: float) -> Driver:
-        arguments = self.database.address.connect_arguments()
-        arguments["server_settings"] = {
-            "application_name": f"jobyard {self._role}",
-            **arguments.get("server_settings", {}),
-        }
-        driver: Driver = await asyncpg.connect(**arguments)
-        self._driver = driver
-        try:
-            await self._within(driver, _prepare_session, deadline)
-        except BaseException:
-            self.close()
-            raise
-        return driver
-
-
-async def _prepare_session(driver: Driver) -> None:
-    read_only, isolation = await driver.fetchrow(  # type: ignore[misc]
-        "SELECT current_setting('transaction_read_only'), current_setting('transaction_isolation')"
-    )
-    if read_only == "on":
-        raise ConnectionError("the server is read-only")
-    if isolation != "read committed":
-        # The functions rely on each statement seeing what was committed before it began.
-        await driver.execute("SET default_transaction_isolation = 'read committed'")
 
 
 class Pool:

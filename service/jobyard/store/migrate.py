@@ -13,7 +13,8 @@ from alembic import command
 from alembic.config import Config
 
 from jobyard.errors import DatabaseError
-from jobyard.store.database import SCHEMA_VERSION, Connection, Database, Driver, in_schema
+from jobyard.store.database import SCHEMA_VERSION, Connection, Database, in_schema
+from jobyard.store.dialler import Driver
 
 _HERE = Path(__file__).parent
 _DEADLINE = 3600.0

@@ -3,43 +3,28 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
 from operator import itemgetter
 from time import monotonic
 
-from jobyard.store.database import Connection
+from jobyard.store.database import Connection, Row
 from jobyard.telemetry.metrics import Series, WorkerMetrics
 from jobyard.worker.attempt import Attempt
 from jobyard.worker.completer import Completer
 from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.handler import Handler
 from jobyard.worker.heartbeat import Heartbeat
+from jobyard.worker.lease import Lease
 from jobyard.worker.loop import Loop
+from jobyard.worker.scan import Scan
 from jobyard.worker.slots import HORIZON, MOST_AHEAD, Lane, Slots
 
 log = logging.getLogger("jobyard")
 
 SUSPECT_AFTER_CRASHES = 3  # take_back_jobs.sql counts on this
-_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
-_START: tuple[int, datetime | None, int] = (101, None, 0)
-_RESCAN_EVERY = 0.15
-_RESCAN_AFTER_HINT = 0.02
+_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
 _STALE_AFTER = 3 * HORIZON
 _FIRST_POLL = 0.01
 _STRAYS_EVERY = 10.0
-
-
-@dataclass
-class _Scan:
-    """How far into a queue the claims have got. Going back to the start finds late commits and new priorities."""
-
-    position: tuple[int, datetime | None, int] = _START
-    rescanned_at: float = 0.0
-    hinted: bool = False
-    ahead_refused: bool = False
-    """The last claim stopped short, perhaps at a job that may only be claimed for a free slot."""
-    kinds: dict[str, tuple[Handler, Series]] = field(default_factory=dict)
 
 
 class Claimer(Loop):
@@ -68,7 +53,8 @@ class Claimer(Loop):
         self._heartbeat = heartbeat
         self._flags = flags
         self._metrics = metrics
-        self._scans = {name: _Scan() for name in slots.lanes}
+        self._scans = {name: Scan() for name in slots.lanes}
+        self._kinds: dict[str, dict[str, tuple[Handler, Series]]] = {name: {} for name in slots.lanes}
         self._next_claim = 1
         self._one_at_a_time = False
         self._poll_interval = poll_interval
@@ -149,40 +135,36 @@ class Claimer(Loop):
         most = 1 if self._one_at_a_time else min(free + max(ahead - waiting, 0), MOST_AHEAD)
         free = min(free, most)
 
-        if now - scan.rescanned_at > (_RESCAN_AFTER_HINT if scan.hinted else _RESCAN_EVERY):
-            scan.position = _START
-        if scan.position is _START:
-            scan.rescanned_at, scan.hinted = now, False
-        attempts = await self._claim(lane, scan, free, most)
-
-        scan.ahead_refused = len(attempts) < most
-        if len(attempts) < free:
+        lease = self._heartbeat.lease
+        rows = await self._claim(lane, lease, free, most, scan.begin(now))
+        if scan.end(rows, free, most, monotonic()):
             # A hint that no scan from the start has followed yet still stands.
-            lane.has_work, scan.position = scan.hinted, _START
-        self._hand_over(lane, attempts)
+            lane.has_work = scan.hinted
+        if rows:
+            self._poll_soon()
+        self._hand_over(lane, self._attempts(lane, rows, lease))
         return True
 
-    async def _claim(self, lane: Lane, scan: _Scan, free: int, most: int) -> list[Attempt]:
-        lease, first = self._heartbeat.lease, self._next_claim
+    async def _claim(self, lane: Lane, lease: Lease, free: int, most: int, bounds: tuple[object, ...]) -> list[Row]:
+        first = self._next_claim
         self._next_claim += most
         self.in_flight = True
         try:
             rows = await self._connection.fetch(
                 _CLAIM,
-                *(lease.id, first, lane.name, self._types, self._no_restart_types, self._flags.forbidden),
-                *(free, most, *scan.position),
+                *(lease.id, first, lane.name, self._types, self._no_restart_types),
+                *(self._flags.forbidden, free, most, *bounds),
             )
         except Exception:
             self._strays_at = 0.0  # It may have committed.
             raise
         finally:
             self.in_flight = False
-        if not rows:
-            return []
-        self._poll_soon()
         rows.sort(key=itemgetter(0))
-        scan.position = rows[-1]["priority"], rows[-1]["run_at"], rows[-1]["seq"]
-        kinds, now = scan.kinds, monotonic()
+        return rows
+
+    def _attempts(self, lane: Lane, rows: list[Row], lease: Lease) -> list[Attempt]:
+        kinds, now = self._kinds[lane.name], monotonic()
         for name in {row["type"] for row in rows} - kinds.keys():
             kinds[name] = self._handlers[name], self._metrics.series(lane.name, name)
         return [Attempt(row, lane, *kinds[row["type"]], lease, now) for row in rows]
@@ -196,7 +178,8 @@ class Claimer(Loop):
         elif suspect:
             log.warning("Job %s was there for %d crashes, so it will run alone.", suspect, suspect.row["crashes"])
             lane.ready.extend(attempt for attempt in attempts if attempt is not suspect)
-            self._scans[lane.name].position, lane.has_work = _START, True
+            self._scans[lane.name].rewind()
+            lane.has_work = True
             self._slots.isolate(suspect)
         else:
             self._slots.fill(lane, attempts)

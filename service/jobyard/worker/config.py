@@ -23,6 +23,7 @@ SETTINGS: tuple[settings.Setting[Any], ...] = (
     settings.LOST_AFTER,
     settings.SHUTDOWN_GRACE,
     settings.POLL_INTERVAL,
+    settings.LISTEN,
     settings.RETENTION,
     settings.TRACE_MODE,
     settings.FORBIDDEN_FLAGS,
@@ -43,6 +44,7 @@ class Config:
     lost_after: float
     shutdown_grace: float
     poll_interval: float
+    listen: str
     retention: float | None
     trace_mode: str
     forbidden_flags: Sequence[str] | FlagFunction | None

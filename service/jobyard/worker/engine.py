@@ -70,7 +70,7 @@ class Engine:
         self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce)
         self._registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
         channels = {"jobyard.wake": self._on_wake, "jobyard.pause": self._on_pause, "jobyard.worker": self._on_order}
-        self.listener = Listener(hints, channels, self.on_lease)
+        self.listener = Listener(hints, config.listen, channels, self.on_lease)
         self.loops: list[Loop] = [
             *(self.claimer, self.completer, self.listener, self._flags, self._services.reporter),
             *(self._promoter, self._rescuer, Pruner(pool), self._registrar, self.scheduler),
@@ -187,6 +187,13 @@ class Engine:
         self.claimer.poll_now()
         for loop in (self._promoter, self._rescuer, self._registrar):
             loop.wake()
+
+    def on_reconnected(self) -> None:
+        """The heartbeat's connection had died, so the others may have too, without a word. Do not wait to see."""
+        for connection in self._connections:
+            connection.close()
+        self._pool.close()
+        self.on_lease()
 
     def on_lease_lost(self, lease: Lease) -> None:
         self.slots.interrupt("interrupted", lambda attempt: attempt.lease is lease)

@@ -29,6 +29,7 @@ from jobyard.worker.slots import Slots
 log = logging.getLogger("jobyard")
 
 _LONGEST_INTERVAL = 2.0
+_LONGEST_WAIT = 2.5
 _STALL_AFTER = 1.0
 _STOPPING_LEASE = 3.0
 
@@ -37,6 +38,7 @@ class Watcher(Protocol):
     """What the heartbeat tells the rest of the worker, on the worker's loop."""
 
     def on_lease(self) -> None: ...
+    def on_reconnected(self) -> None: ...
     def on_lease_lost(self, lease: Lease) -> None: ...
     def on_quiet(self, quiet: bool) -> None: ...
 
@@ -94,7 +96,7 @@ class Heartbeat(Loop):
             raise asyncio.CancelledError
         sent = monotonic()
         length = min(self._lost_after, _STOPPING_LEASE) if self.state == "stopping" else self._lost_after
-        deadline = max(length / 4, 1.0)
+        deadline = min(max(length / 4, 1.0), _LONGEST_WAIT)
         stalled = self.stalled_for
         self._ping_the_loop()
 
@@ -107,6 +109,8 @@ class Heartbeat(Loop):
             *(self._flags.forbidden, wishes[-1] if wishes else None),
             deadline=deadline,
         )
+        if self.problem:
+            self._in_worker_loop(self._watcher.on_reconnected)
         if to_cancel is None:
             return self._start_afresh()
 

@@ -1,9 +1,13 @@
 """Passes on the database's hints. They only make things quicker: polling finds all that they announce."""
 
+import logging
 from collections.abc import Callable, Mapping
 
-from jobyard.store.database import Connection, Driver, in_schema
+from jobyard.store.database import Connection, in_schema
+from jobyard.store.dialler import Driver
 from jobyard.worker.loop import Loop
+
+log = logging.getLogger("jobyard")
 
 _CHECK_EVERY = 5.0
 
@@ -14,10 +18,12 @@ class Listener(Loop):
     def __init__(
         self,
         connection: Connection,
+        when: str,
         channels: Mapping[str, Callable[[str], None]],
         on_listening: Callable[[], None],
     ) -> None:
         super().__init__()
+        self._when = when
         self._connection = connection
         schema = connection.database.schema
         self._channels = {in_schema(channel, schema): act for channel, act in channels.items()}
@@ -28,11 +34,22 @@ class Listener(Loop):
     def listening(self) -> bool:
         return self._listening_on is not None and not self._listening_on.is_closed()
 
+    @property
+    def wanted(self) -> bool:
+        """In a transaction pooler LISTEN stays with the session, whose next client would get the hints."""
+        return self._when == "always" or (self._when == "auto" and not self._connection.dialler.pooled)
+
     async def step(self) -> float:
-        await self._connection.use(self._listen_or_check, _CHECK_EVERY)
+        if self.wanted:
+            await self._connection.use(self._listen_or_check, _CHECK_EVERY)
+        if not self.wanted:
+            self._connection.close()
         return _CHECK_EVERY
 
     async def _listen_or_check(self, driver: Driver) -> None:
+        if not self.wanted:
+            log.info("Connected through a pooler, so jobs are found by polling. In session mode, use --listen always.")
+            return
         if driver is self._listening_on:
             await driver.execute("SELECT")  # A socket that has gone silent looks just like a quiet one.
             return

@@ -9,7 +9,7 @@ from jobyard.errors import DatabaseError
 log = logging.getLogger("jobyard")
 
 _FIRST_BACKOFF = 0.05
-_LONGEST_BACKOFF = 1.0
+_LONGEST_BACKOFF = 0.5
 
 
 class Loop:

@@ -37,6 +37,7 @@ class WorkerSettings(TypedDict, total=False):
     lost_after: timedelta | None
     shutdown_grace: timedelta | None
     poll_interval: timedelta | None
+    listen: Literal["auto", "always", "never"] | None
     retention: timedelta | None
     trace_mode: Literal["link", "child"] | None
     forbidden_flags: Sequence[str] | FlagFunction | None

@@ -10,7 +10,8 @@
 -- table would otherwise choose a scan of the whole table, and keep it while the table grows.
 CREATE OR REPLACE FUNCTION jobyard.claim_jobs(
     claimer bigint, first_claim bigint, from_queue text, known_types text[], no_restart_types text[], forbidden text[],
-    free integer, most integer, after_priority smallint, after_run_at timestamptz, after_seq bigint)
+    free integer, most integer, after_priority smallint, after_run_at timestamptz, after_seq bigint,
+    above_priority smallint DEFAULT -101)
 RETURNS TABLE (
     claim bigint, id uuid, type text, args text, waited double precision, attempt integer, crashes integer,
     options text, meta text, group_key text, schedule text, saved text, workflow_id uuid, step integer,
@@ -27,6 +28,7 @@ DECLARE
     needs_slot boolean[];
     any_keyed boolean;
 BEGIN
+    PERFORM pg_advisory_xact_lock_shared(claimer);  -- for end_stuck_claims to find
     SELECT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = from_queue) INTO limited
     WHERE EXISTS (SELECT FROM jobyard.worker WHERE id = claimer AND state = 'running' AND NOT quiet)
       AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE name = from_queue AND jobyard.is_paused(q));
@@ -44,6 +46,7 @@ BEGIN
         FROM jobyard.live_job
         WHERE state = 'available' AND queue = from_queue
           AND (-priority, run_at, seq) > (-after_priority, coalesce(after_run_at, '-infinity'), after_seq)
+          AND -priority < -above_priority
           AND (known_types IS NULL OR type = ANY (known_types))
           AND (expires_at IS NULL OR expires_at > now) AND (flags IS NULL OR NOT flags && forbidden)
         ORDER BY -priority, run_at, seq

@@ -3,6 +3,7 @@
 CREATE OR REPLACE FUNCTION jobyard.hand_back_strays(claimer bigint, held bigint[]) RETURNS bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
+    PERFORM jobyard.end_stuck_claims(claimer);
     RETURN (SELECT count(*) FROM jobyard.settle_attempts(claimer, ARRAY(
         SELECT json_populate_record(NULL::jobyard.outcome, json_build_object('claim', claim, 'outcome', 'unstarted'))
         FROM (SELECT claim FROM jobyard.live_job WHERE worker_id = claimer EXCEPT SELECT unnest(held)) strays)));

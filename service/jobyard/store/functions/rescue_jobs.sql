@@ -14,12 +14,17 @@ BEGIN
     ) THEN
         RETURN;
     END IF;
-    UPDATE jobyard.worker SET state = CASE state WHEN 'stopping' THEN 'stopped' ELSE 'lost' END, busy = 0
-    WHERE id IN (
-        SELECT id FROM jobyard.worker
-        WHERE state NOT IN ('stopped', 'lost') AND heartbeat_at + lost_after < clock_timestamp()
-          AND pg_postmaster_start_time() + lost_after / 2 < clock_timestamp()
-        FOR UPDATE SKIP LOCKED);
+    FOR owner IN
+        UPDATE jobyard.worker SET state = CASE state WHEN 'stopping' THEN 'stopped' ELSE 'lost' END, busy = 0
+        WHERE id IN (
+            SELECT id FROM jobyard.worker
+            WHERE state NOT IN ('stopped', 'lost') AND heartbeat_at + lost_after < clock_timestamp()
+              AND pg_postmaster_start_time() + lost_after / 2 < clock_timestamp()
+            FOR UPDATE SKIP LOCKED)
+        RETURNING id
+    LOOP
+        PERFORM jobyard.end_stuck_claims(owner);
+    END LOOP;
 
     FOR owner IN
         SELECT worker_id FROM jobyard.live_job WHERE worker_id IS NOT NULL

@@ -1,0 +1,65 @@
+"""How far into a queue a worker's claims have got."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from jobyard.store.database import Row
+
+_Key: TypeAlias = tuple[int, datetime | None, int]
+_START: _Key = (101, None, 0)
+_ANY_PRIORITY = -101
+_LOOK_BACK_EVERY = 0.1
+_LOOK_BACK_AFTER_HINT = 0.02
+_RESCAN_SHARE = 0.03
+_LONGEST_RESCAN_GAP = 5.0
+
+
+class Scan:
+    """Claims resume after the last one's key, and go back to the start now and then for what has come in behind.
+
+    Going back passes every dead index entry, and an old snapshot keeps them all. So a rescan gets only a
+    small share of the time, and between rescans the look back is for higher priorities alone.
+    """
+
+    def __init__(self) -> None:
+        self.hinted = False
+        self.ahead_refused = False
+        """The last claim stopped short, perhaps at a job that may only be claimed for a free slot."""
+        self._position = _START
+        self._kind: Literal["resume", "rescan", "above"] = "rescan"
+        self._began = self._looked_back_at = self._next_rescan_at = self._usual_cost = 0.0
+
+    def rewind(self) -> None:
+        self._position = _START
+
+    def begin(self, now: float) -> tuple[object, ...]:
+        """The last four arguments of `claim_jobs`."""
+        self._began = now
+        due = now - self._looked_back_at > (_LOOK_BACK_AFTER_HINT if self.hinted else _LOOK_BACK_EVERY)
+        if self._position is _START or (due and now >= self._next_rescan_at):
+            self._kind, self._position, self._looked_back_at, self.hinted = "rescan", _START, now, False
+        elif due:
+            self._kind = "above"
+            return *_START, self._position[0]
+        else:
+            self._kind = "resume"
+        return *self._position, _ANY_PRIORITY
+
+    def end(self, rows: list[Row], free: int, most: int, now: float) -> bool:
+        """Take note of the claim's rows, and return whether the queue has run out."""
+        cost = now - self._began
+        if self._kind == "above":
+            if not rows:  # Otherwise there may be more up there, and they come first.
+                self._looked_back_at = now
+            return False
+        if self._kind == "rescan":
+            self._next_rescan_at = now + min((cost - self._usual_cost) / _RESCAN_SHARE, _LONGEST_RESCAN_GAP)
+        else:
+            self._usual_cost = cost
+        self.ahead_refused = len(rows) < most
+        if len(rows) < free:
+            self.rewind()
+            return True
+        if rows:
+            self._position = rows[-1]["priority"], rows[-1]["run_at"], rows[-1]["seq"]
+        return False

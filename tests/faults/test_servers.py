@@ -1,0 +1,107 @@
+"""A database that crashes, fails over, or sits behind a pooler."""
+
+import asyncio
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from jobyard import Client, DatabaseUnavailable, Retry, chain, every, job
+from jobyard.store.database import Database
+from jobyard.store.migrate import migrate
+from tests.support import eventually, reaches, seconds
+from tests.support.proxy import Proxy
+from tests.support.servers import make_synchronous, pgbouncer, promote, replica_of
+
+
+@pytest.fixture
+def counting():
+    @job("count")
+    async def count(ctx, n: int):
+        count.runs[n] += 1
+        await asyncio.sleep(0.002)
+
+    count.runs = Counter()
+    return count
+
+
+async def all_completed(url, count):
+    async def done():
+        async with Client(url) as yard:
+            return await yard._pool.value("SELECT count(*) FROM jobyard.jobs WHERE state = 'completed'") == count
+
+    await eventually(done, 60)
+
+
+async def test_a_crash_and_restart_loses_and_repeats_nothing(own_cluster, start_worker, counting):
+    async with Client(own_cluster.url) as yard:
+        await yard.enqueue_many(map(counting.bind, range(3000)))
+        worker = await start_worker(counting, url=own_cluster.url)
+        await eventually(lambda: len(counting.runs) > 100)
+        await asyncio.to_thread(own_cluster.stop, immediate=True)
+        await eventually(worker.why_not_ready)
+        with pytest.raises(DatabaseUnavailable):
+            await yard.enqueue(counting.bind(-1))
+        await asyncio.to_thread(own_cluster.start)
+        await yard.enqueue(counting.bind(3000))
+    await all_completed(own_cluster.url, 3001)
+    assert counting.runs == Counter(range(3001))
+    await eventually(lambda: worker.engine.listener.listening)
+
+
+async def test_a_failover_through_a_read_only_server_loses_and_repeats_nothing(
+    own_cluster, tmp_path, start_worker, counting
+):
+    with replica_of(own_cluster, tmp_path / "replica") as replica:
+        make_synchronous(own_cluster)
+        async with Proxy(own_cluster.url) as address, Client(address.url) as yard:
+            await yard.enqueue_many(counting.bind(n).options(group=str(n % 20)) for n in range(2000))
+            worker = await start_worker(counting, url=address.url)
+            await eventually(lambda: len(counting.runs) > 100)
+            address.point_at(replica.url)
+            await asyncio.to_thread(own_cluster.stop, immediate=True)
+            await eventually(lambda: "read-only" in (worker.engine.heartbeat.problem or ""))
+            await asyncio.to_thread(promote, replica)
+            await all_completed(replica.url, 2000)
+            worker.stop()
+            await worker.task
+    assert counting.runs == Counter(range(2000))
+
+
+async def test_the_whole_lifecycle_works_through_a_transaction_pooler(sql, proxy, tmp_path, start_worker, counting):
+    @job("varied", retry=Retry(max_attempts=2, backoff=[timedelta(0)]))
+    async def varied(ctx, how: str):
+        await ctx.save(how)
+        if how == "hang":
+            await asyncio.Event().wait()
+        if how == "fail":
+            raise ValueError
+        ctx.follow_up(counting.bind(-1))
+
+    with pgbouncer(proxy, await sql.fetchval("SELECT current_database()"), tmp_path, pool_size=3) as url:
+        await migrate(Database.at(url, "pooled"))
+        tick = every("tick", seconds(1), counting.bind(-2))
+        workers = [
+            await start_worker(counting, varied, url=url, schema="pooled", schedules=[tick], lost_after=seconds(6))
+            for _ in range(3)
+        ]
+        async with Client(url, schema="pooled") as yard:
+            calls = (counting.bind(n).options(group=str(n % 7), unique=True, limit="k") for n in range(100))
+            sent = await asyncio.gather(*map(yard.enqueue, calls))
+            hangs, fails, flow = await yard.enqueue_many(
+                [varied.bind("hang"), varied.bind("fail"), chain(varied.bind("a"))]
+            )
+            await reaches(yard, hangs, "active")
+            await yard.cancel(hangs.id)
+            await reaches(yard, hangs, "cancelled")
+            await reaches(yard, fails, "discarded")
+            for each in (*sent, flow):
+                await yard.result(each.id, timeout=seconds(30))
+        await eventually(lambda: counting.runs[-1] and counting.runs[-2])
+        for worker in workers:
+            assert ({loop.problem for loop in worker.engine.loops}, worker.engine.listener.listening) == ({None}, False)
+            worker.stop()
+            await worker.task
+        left_behind = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"
+        await eventually(lambda: sql.fetchval(f"SELECT ({left_behind}) = 0"))
+    assert {counting.runs[n] for n in range(100)} == {1}
