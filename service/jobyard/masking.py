@@ -1,24 +1,36 @@
 """Keeps secret-looking values out of pages, logs, spans and recorded errors."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
-MASK = "•••"
+from jobyard import config_file, settings
+from jobyard.secret_names import MASK as MASK
+from jobyard.secret_names import is_usual_secret, words
 
-_SECRET_NAME = re.compile(
-    r"password|passwd|passphrase|secret|token(?!s(?:_|$)|i[sz]e)|credential|authorization|cookie"
-    r"|(?:api|access|private|signing|encryption|session|auth)_?key|card_?number"
-    r"|(?:^|_)(?:pwd|pass|pin|otp|jwt|auth|bearer|cvv|cvc|ssn|dsn|(?:access|refresh|api|auth)_tokens)(?:_|$)"
-)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)([^/\s]{1,500})(?=@)")
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 _SHORTEST_SECRET = 3
+_VARIABLES = (settings.MASK_NAMES.variable, settings.MASK_EXEMPT.variable, config_file.VARIABLE)
+
+
+def configured() -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The added names and the exempt ones. The settings file is looked for once, not for every field."""
+    return _configured(*map(os.environ.get, _VARIABLES))
+
+
+@lru_cache(maxsize=1)
+def _configured(*_variables: str | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return settings.MASK_NAMES.find() or (), settings.MASK_EXEMPT.find() or ()
 
 
 def looks_secret(name: str) -> bool:
     """Whether a field of this name holds a secret: `password`, `apiToken`, `X-Api-Key` and the like."""
-    return _SECRET_NAME.search(_WORD_BREAK.sub("_", name).lower()) is not None
+    added, exempt = configured()
+    if exempt and words(name) in exempt:
+        return False
+    return is_usual_secret(name) or any(f"_{each}_" in f"_{words(name)}_" for each in added)
 
 
 def mask(value: Any) -> Any:

@@ -20,7 +20,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from jobyard import checks, config_file, masking
+from jobyard import checks, config_file, secret_names
 from jobyard.config_file import ConfigFile, Entry
 from jobyard.durations import format_duration, parse_duration
 from jobyard.errors import InvalidInput
@@ -52,7 +52,7 @@ class Setting(Generic[T]):
 
     @property
     def is_secret(self) -> bool:
-        return self.secret or masking.looks_secret(self.name)
+        return self.secret or secret_names.is_usual_secret(self.name)
 
     @property
     def flag(self) -> str:
@@ -95,7 +95,7 @@ class Setting(Generic[T]):
         except InvalidInput as error:
             if not self.is_secret:
                 raise
-            raise InvalidInput(str(error).replace(checks.shown(value), masking.MASK)) from None
+            raise InvalidInput(str(error).replace(checks.shown(value), secret_names.MASK)) from None
 
 
 @cache
@@ -225,6 +225,11 @@ def _flags(value: object, what: str) -> object:
     return checks.flags([f.strip() for f in value.split(",") if f.strip()] if isinstance(value, str) else value, what)
 
 
+def _field_names(value: object, what: str) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else checks.items(value, what)
+    return tuple(filter(None, (secret_names.words(str(name)) for name in names)))
+
+
 ACTOR = Setting("actor", text, None, "The name under which the audit trail records actions. By default, user@host.")
 DATABASE_URL = Setting("database_url", _url, None, "The database.", secret=True, also="DATABASE_URL")
 SCHEMA = Setting("schema", _schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
@@ -283,6 +288,8 @@ METRICS_PORT = Setting(
     None,
     "The port for /metrics, /health and /ready. By default 9464, or a free one if that is taken.",
 )
+MASK_NAMES = Setting("mask_names", _field_names, None, "More names whose values are masked, also within longer ones.")
+MASK_EXEMPT = Setting("mask_exempt", _field_names, None, "Whole names whose values are never masked: page_token,pin.")
 TRACE_MODE = Setting(
     "trace_mode",
     one_of("link", "child"),

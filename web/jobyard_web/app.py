@@ -5,31 +5,34 @@ from collections.abc import Sequence
 from litestar import Litestar
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
-from litestar.types import ASGIApp
 from prometheus_client.registry import Collector
 
 from jobyard.store.database import Database
 from jobyard_web import console, probes
+from jobyard_web.access import login
+from jobyard_web.access.gate import Gate
+from jobyard_web.access.policy import Policy
 from jobyard_web.backend import Backend
 from jobyard_web.console.errors import error_page
-from jobyard_web.guard import guarded
+from jobyard_web.guard import Guard
 
 
-def create_app(database: Database, collectors: Sequence[Collector] = ()) -> ASGIApp:
+def create_app(database: Database, collectors: Sequence[Collector] = (), *, policy: Policy | None = None) -> Guard:
     """It configures no logging."""
     backend = Backend(database, collectors)
+    gate = Gate(database, policy or Policy())
 
     async def start_loops(_request: object) -> None:
         backend.background.start()
 
     app = Litestar(
-        [*probes.ROUTES, console.router()],
-        state=State({"backend": backend, "pages": console.PAGES}),
+        [*probes.ROUTES, console.router(), login.router()],
+        state=State({"backend": backend, "gate": gate, "pages": console.PAGES}),
         exception_handlers={HTTPException: error_page},
-        on_startup=[backend.background.start],
+        on_startup=[gate.prepare, backend.background.start],
         before_request=start_loops,
-        on_shutdown=[backend.background.stop, lambda: backend.pool.close()],
+        on_shutdown=[backend.background.stop, lambda: backend.pool.close(), lambda: gate.pool.close()],
         logging_config=None,
         openapi_config=None,
     )
-    return guarded(app)
+    return Guard(app, gate)

@@ -1,16 +1,23 @@
-"""Keeps a server that has no login to the people at its own machine, and to its own pages."""
+"""The one place that decides who may do what. It wraps the whole app, so no route can be added outside it.
 
-from collections.abc import Mapping
-from ipaddress import ip_address
-from urllib.parse import urlsplit
+Whatever is not listed here needs a viewer to read it, and an operator for any other method.
+"""
 
-from litestar.response.base import ASGIResponse
-from litestar.types import ASGIApp, Message, Receive, Scope, Send
+from typing import Any
 
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-# A proxy on this machine connects from loopback, whoever its own client is. These give it away.
-_PROXY_HEADERS = ("forwarded", "x-forwarded", "x-original-forwarded", "via", "x-real-ip", "x-envoy-", "cdn-loop")
-_PROXY_HEADER_ENDINGS = ("client-ip", "connecting-ip")
+from litestar import Litestar
+from litestar.types import Message, Receive, Scope, Send
+
+from jobyard.errors import DatabaseError
+from jobyard_web.access.caller import Caller
+from jobyard_web.access.gate import Gate
+from jobyard_web.access.login import CALLER_KEY
+from jobyard_web.access.refusals import DATABASE_DOWN, Refusal, answer
+from jobyard_web.identity import ANONYMOUS, LOCAL, SCOPE_KEY, Identity
+
+_PROBES = ("/health", "/ready")
+_METRICS = ("/metrics", "/metrics/targets")
+_LOGIN = ("/login", "/logout")
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -26,20 +33,14 @@ _RESPONSE_HEADERS = [
 ]
 
 
-def is_loopback(host: str) -> bool:
-    """Whether a name or address can only mean this machine. It asks no DNS, which others may control."""
-    try:
-        return host.lower() == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
+class Guard:
+    def __init__(self, app: Litestar, gate: Gate) -> None:
+        self.app = app
+        self._gate = gate
 
-
-def guarded(app: ASGIApp) -> ASGIApp:
-    """Wraps a whole app, so that a route cannot be added outside it and error pages get the headers too."""
-
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] not in ("http", "websocket"):
-            await app(scope, receive, send)
+            await self.app(scope, receive, send)
             return
 
         async def send_with_headers(message: Message) -> None:
@@ -47,39 +48,45 @@ def guarded(app: ASGIApp) -> ASGIApp:
                 message["headers"] = [*message.get("headers", ()), *_RESPONSE_HEADERS]
             await send(message)
 
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        refusal = _why_not_local(scope["client"], headers)
-        if refusal is None and scope.get("method") not in _SAFE_METHODS:
-            refusal = _why_cross_site(headers)
-        answer = app if refusal is None else ASGIResponse(body=f"{refusal}\n", status_code=403, media_type="text/plain")
-        await answer(scope, receive, send_with_headers)
+        caller = Caller(scope, self._gate.policy.proxy)
+        # The router gets the very path that was judged, and none of what a host app has cached about the request.
+        ours: Any = {**scope, "root_path": caller.root, "path": caller.root + caller.path, "state": {}}
+        try:
+            verdict = await self._judge(caller, ours)
+        except DatabaseError:
+            verdict = Refusal(503, DATABASE_DOWN)
+        if isinstance(verdict, Identity):
+            ours[SCOPE_KEY], ours[CALLER_KEY] = verdict, caller
+            await self.app(ours, receive, send_with_headers)
+        elif ours["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008, "reason": None})
+        else:
+            await answer(verdict, caller, ours, self.app, self._gate.policy)(ours, receive, send_with_headers)
 
-    return guard
+    async def _judge(self, caller: Caller, ours: dict[str, Any]) -> Identity | Refusal:
+        gate, path = self._gate, caller.path
+        if not caller.reads_only and caller.cross_site:
+            return Refusal(403, "This request came from another site's page, so nothing was changed.")
 
+        # The login page and the page that reports an outage are drawn with the static files, which hold no data.
+        is_open = caller.reads_only and (path in _PROBES or path.startswith("/static/"))
+        if not gate.policy.always_asks:
+            stranger = caller.why_not_local()
+            if is_open and not stranger:
+                return ANONYMOUS  # With a login or without, so /health never waits for the database.
+            if not await gate.has_login(fresh=stranger is not None):
+                return Refusal(403, stranger) if stranger else LOCAL
 
-def _why_not_local(client: tuple[str, int] | None, headers: Mapping[str, str]) -> str | None:
-    advice = "jobyard has no login, so it answers only direct requests from its own machine. Use an SSH tunnel."
-    if client is None or not is_loopback(client[0]):
-        return f"This request came from another machine. {advice}"
-    if any(name.startswith(_PROXY_HEADERS) or name.endswith(_PROXY_HEADER_ENDINGS) for name in headers):
-        return f"This request came through a proxy. {advice}"
-    if not is_loopback(_host_name(headers.get("host", ""))):
-        return "jobyard has no login, so it answers only to a loopback Host. Open it as localhost or 127.0.0.1."
-    return None
-
-
-def _host_name(authority: str) -> str:
-    try:
-        return "" if "@" in authority else urlsplit(f"//{authority}").hostname or ""
-    except ValueError:
-        return ""
-
-
-def _why_cross_site(headers: Mapping[str, str]) -> str | None:
-    # A browser sends at least one of the two, and a page can forge neither. A script sends none.
-    # "same-site" is not enough: it covers every other port on localhost.
-    if "sec-fetch-site" in headers:
-        ours = headers["sec-fetch-site"] in ("same-origin", "none")
-    else:
-        ours = "origin" not in headers or headers["origin"].partition("://")[2].lower() == headers["host"].lower()
-    return None if ours else "This request came from another site's page, so nothing was changed."
+        scrape = caller.reads_only and path in _METRICS
+        if is_open or path in _LOGIN or (scrape and gate.policy.open_metrics):
+            return ANONYMOUS
+        # A scrape is how an outage gets noticed, so it alone goes by the tokens that were last known.
+        identity = await gate.identify(caller, through_outage=scrape)
+        if identity is None:
+            if caller.bearer is not None:
+                return Refusal(401, "That token is unknown, or was revoked.")
+            return Refusal(401, "Sign in, or send a token as `Authorization: Bearer TOKEN`.")
+        if not caller.reads_only and identity.role != "operator":
+            ours[SCOPE_KEY] = identity
+            return Refusal(403, f"{identity.name} is a viewer, and this needs an operator. Nothing was changed.")
+        return identity

@@ -6,7 +6,7 @@ from litestar import MediaType, Request, Response, get
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import CollectorRegistry
 
-from jobyard.errors import DatabaseError
+from jobyard.errors import DatabaseError, SchemaMismatch
 from jobyard_web.backend import Backend
 from jobyard_web.metrics import DatabaseMetrics
 from jobyard_web.schedule_metrics import ScheduleMetrics
@@ -24,7 +24,9 @@ async def ready(request: Request[Any, Any, Any]) -> Response[str]:
     try:
         await backend.pool.check_schema()
     except DatabaseError as error:
-        return Response(f"{error}\n", status_code=503)
+        # It is open to anybody, and the error names the database's host and user.
+        public = isinstance(error, SchemaMismatch) or not request.app.state.gate.asks_for_login
+        return Response(f"{error if public else 'The database cannot be used.'}\n", status_code=503)
     return Response("ok\n")
 
 

@@ -10,8 +10,9 @@ from jobyard import checks
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.store.database import Database
 from jobyard.telemetry.endpoint import listen
+from jobyard_web.access.caller import is_loopback
+from jobyard_web.access.policy import Policy
 from jobyard_web.app import create_app
-from jobyard_web.guard import is_loopback
 
 _GRACE = 2
 
@@ -19,14 +20,22 @@ _GRACE = 2
 class WebServer:
     """Holds its port from the moment that it is made. `collectors` are extra series for its `/metrics`."""
 
-    def __init__(self, database: Database, *, host: str, port: int, collectors: Sequence[Collector] = ()) -> None:
-        if not is_loopback(host):
+    def __init__(
+        self,
+        database: Database,
+        *,
+        host: str,
+        port: int,
+        collectors: Sequence[Collector] = (),
+        policy: Policy | None = None,
+    ) -> None:
+        if not is_loopback(host) and not (policy and policy.always_asks):
             raise InvalidInput(
                 f"The console has no login, so it will not listen on {checks.shown(host)}. "
-                "Use --host 127.0.0.1, and reach it from elsewhere through an SSH tunnel."
+                "Run `jobyard web` after `jobyard users add NAME`, or use --host 127.0.0.1 and an SSH tunnel."
             )
         config = uvicorn.Config(
-            create_app(database, collectors),
+            create_app(database, collectors, policy=policy),
             log_config=None,
             log_level="warning",
             access_log=False,

@@ -1,5 +1,6 @@
 """Flags that commands share."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -42,6 +43,19 @@ def config_flag(command: F) -> F:
 
     advice = f"The settings file. [{config_file.VARIABLE}; default: jobyard.toml, else pyproject.toml]"
     return click.option("--config", metavar="FILE", help=advice, expose_value=False, callback=choose)(command)
+
+
+def masking_flags(command: F) -> F:
+    """They set their variables, and so hold for the whole process and any that it starts."""
+
+    def export(_context: click.Context, flag: click.Parameter, names: str | None) -> None:
+        if names is not None:
+            os.environ[f"JOBYARD_{flag.name}".upper()] = names
+
+    for setting in (settings.MASK_EXEMPT, settings.MASK_NAMES):
+        advice = f"{setting.help} [{setting.variable}]"
+        command = click.option(setting.flag, metavar="NAMES", help=advice, callback=export, expose_value=False)(command)
+    return command
 
 
 def url_flag(command: F) -> F:

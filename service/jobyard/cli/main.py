@@ -17,6 +17,8 @@ _OWN = {
     "migrate": "jobyard.cli.migrate:migrate",
     "queues": "jobyard.cli.queues:queues",
     "schedules": "jobyard.cli.schedules:schedules",
+    "tokens": "jobyard.cli.tokens:tokens",
+    "users": "jobyard.cli.users:users",
     "worker": "jobyard.cli.worker:worker",
     "workers": "jobyard.cli.workers:workers",
 }

@@ -15,7 +15,7 @@ import click
 from rich.cells import cell_len
 
 from jobyard import checks
-from jobyard.cli.flags import database_flags
+from jobyard.cli.flags import database_flags, masking_flags
 from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import PAGE_SIZE, Listing
@@ -47,6 +47,7 @@ def operator_command(run: Callable[..., Awaitable[Report]]) -> Callable[..., Non
             return await run(pool, **given)
 
     @database_flags
+    @masking_flags
     @click.option("--json", "in_json", is_flag=True, help="Print JSON, for scripts.")
     @functools.wraps(run)
     def command(database_url: str | None, schema: str | None, in_json: bool, **given: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jobyard import settings
-from jobyard.cli.flags import setting_flags, url_flag
+from jobyard.cli.flags import masking_flags, setting_flags, url_flag
 from jobyard.cli.loading import load_worker
 from jobyard.cli.running import run_until_signalled, set_up_telemetry
 from jobyard.telemetry.endpoint import Endpoint
@@ -18,6 +18,7 @@ from jobyard.worker.config import SETTINGS
 @click.option("--once", is_flag=True, help="Run what is due, then exit.")
 @url_flag
 @setting_flags(*SETTINGS, settings.METRICS_HOST, settings.METRICS_PORT)
+@masking_flags
 def worker(
     target: str, once: bool, database_url: str | None, metrics_host: str | None, metrics_port: int | None, **given: Any
 ) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from jobyard import settings
+from jobyard import masking, settings
 from jobyard.errors import InvalidInput
 from jobyard.job import DEFAULT_QUEUE
 from jobyard.schedule import Schedule
@@ -57,6 +57,7 @@ class Config:
     def resolve(
         cls, given: Mapping[str, object], handlers: Mapping[str, Handler], schedules: Sequence[Schedule]
     ) -> "Config":
+        masking.configured()  # Now, before a handler can change the folder in which the settings file is found.
         values = {setting.name: setting.find(given.get(setting.name)) for setting in SETTINGS}
         resolved: dict[str, Any] = {
             name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in values.items()

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from jobyard.durations import format_duration
 from jobyard.operations import wording
 from jobyard.operations.payloads import as_json
+from jobyard_web.identity import identity_of
 
 STATIC = Path(__file__).parent / "static"
 
@@ -31,7 +32,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(wording=wording, static=_static)
+TEMPLATES.globals.update(wording=wording, identity_of=identity_of, static=_static)
 TEMPLATES.filters.update(
     absolute=_absolute,
     counted=wording.count,

@@ -41,6 +41,11 @@ document.addEventListener("htmx:before:request", (event) => {
 });
 document.addEventListener("htmx:after:request", (event) => {
   const { response, text } = event.detail.ctx;
+  // The session has ended, and we or the host app want a login. Loading the page itself leads there, and back.
+  if (response.status === 401 || response.raw.redirected) {
+    event.preventDefault();
+    return location.reload();
+  }
   problem = response.status >= 400 ? text.slice(0, 400) : null;
   if (problem !== null || whyHeld()) event.preventDefault();
   else shownAt = new Date();

@@ -1,0 +1,17 @@
+-- Sets whichever of the role and the password is not NULL. A new password ends the user's sessions and
+-- forgets their failed logins. Returns false if there is no such user.
+CREATE OR REPLACE FUNCTION jobyard.change_user(who text, new_role text, new_hash text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM jobyard.lock_access();
+    UPDATE jobyard.console_user SET role = coalesce(new_role, role), password_hash = coalesce(new_hash, password_hash)
+    WHERE name = who;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    IF new_hash IS NOT NULL THEN
+        DELETE FROM jobyard.console_session WHERE user_name = who;
+        DELETE FROM jobyard.login_failure WHERE name_digest = sha256(convert_to(who, 'UTF8'));
+    END IF;
+    RETURN true;
+END $$;

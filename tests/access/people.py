@@ -1,0 +1,26 @@
+"""Users and tokens for tests."""
+
+from jobyard import credentials
+from jobyard.store import access
+
+PASSWORD = "correct horse battery"
+PAGE = {"accept": "text/html"}
+
+
+async def add_user(pool, name, role="operator"):
+    await access.add_user(pool, name, role, credentials.hash_password(PASSWORD))
+
+
+async def add_token(pool, name, role):
+    """Returns the value of an Authorization header."""
+    token = credentials.new_token()
+    await access.save_token(pool, name, role, token)
+    return f"Bearer {token}"
+
+
+async def sign_in(client, name, password=PASSWORD, path="/login"):
+    return await client.post(path, data={"name": name, "password": password})
+
+
+async def status(client, path="/queues"):
+    return (await client.get(path)).status_code
