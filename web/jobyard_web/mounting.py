@@ -52,6 +52,10 @@ class Console:
         )
         self._guard = create_app(Database.at(url, schema), policy=policy)
 
+    def __deepcopy__(self, _memo: object) -> "Console":
+        # Litestar's Router copies its handlers. A copy would have connections that `lifespan` never closes.
+        return self
+
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await self._guard(scope, receive, send)
 
