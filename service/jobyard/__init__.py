@@ -1,8 +1,10 @@
 """Background jobs for Python on PostgreSQL."""
 
 from jobyard.client import Client
+from jobyard.collecting import Collected, collect
 from jobyard.context import Context, Discard, Snooze
 from jobyard.errors import (
+    ChildDied,
     DatabaseError,
     DatabaseUnavailable,
     DuplicateJob,
@@ -29,7 +31,9 @@ from jobyard.workflow import Workflow, batch, chain, parallel
 __all__ = [
     "Attempt",
     "Call",
+    "ChildDied",
     "Client",
+    "Collected",
     "Context",
     "DatabaseError",
     "DatabaseUnavailable",
@@ -63,6 +67,7 @@ __all__ = [
     "WrongState",
     "batch",
     "chain",
+    "collect",
     "cron",
     "custom",
     "every",

@@ -56,5 +56,14 @@ class ResultTimeout(JobyardError, TimeoutError):
     """The job or workflow did not finish in the time given. It is not affected."""
 
 
+class ChildDied(JobyardError):
+    """The process of a handler with `process=True` ended in the middle of an attempt. Retry policies can name it."""
+
+    def __init__(self, message: str, *, final: bool = False) -> None:
+        super().__init__(message)
+        self.final = final
+        """Whether the job has `restart_after_crash=False`, and so is not to run again."""
+
+
 class LeaseLost(JobyardError):
     """The attempt no longer holds its job, which another worker may be running. Let it end the handler."""

@@ -1,6 +1,7 @@
 """Job types, and calls to them."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, Unpack
@@ -17,19 +18,23 @@ P = ParamSpec("P")
 DEFAULT_QUEUE = "default"
 
 
-def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate[Context[Any], P], object]], "Job[P]"]:
+def job(
+    name: str, *, process: bool = False, **options: Unpack[Options]
+) -> Callable[[Callable[Concatenate[Context[Any], P], object]], "Job[P]"]:
     """Declare a job type.
 
     The name is what is stored, so the function can move or be renamed without stranding a job.
-    An `async def` runs on the worker's event loop, and a plain `def` in a thread.
+    An `async def` runs on the worker's event loop, and a plain `def` in a thread. With `process=True` either
+    runs in a child process, which is killed if the attempt must stop. The child imports the handler by name.
     """
     if callable(name):
         raise InvalidInput('@job needs the job type\'s name, as in @job("email.send").')
     checks.type_name(name)
+    checks.boolean(process, "process")
     checked = merge({}, options)
 
     def declare(handler: Callable[Concatenate[Context[Any], P], object]) -> Job[P]:
-        return Job(name, handler, checked)
+        return Job(name, handler, checked, process)
 
     return declare
 
@@ -37,12 +42,19 @@ def job(name: str, **options: Unpack[Options]) -> Callable[[Callable[Concatenate
 class Job(Generic[P]):
     """A named handler with its default options. Made by `@job`."""
 
-    def __init__(self, name: str, handler: Callable[Concatenate[Context[Any], P], object], options: Options) -> None:
+    def __init__(
+        self,
+        name: str,
+        handler: Callable[Concatenate[Context[Any], P], object],
+        options: Options,
+        process: bool = False,
+    ) -> None:
         if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
             raise InvalidInput(f"The handler of {name} yields, so calling it would run nothing. Use return.")
         self.name = name
         self.handler = handler
         self.declared = options
+        self.process = process
         self.arguments = Arguments(name, handler)
         self._derive: Callable[P, Mapping[str, Any]] | None = None
         self.__doc__ = handler.__doc__
@@ -65,6 +77,14 @@ class Job(Generic[P]):
         """Register a function that takes the job's arguments and returns options, such as a group."""
         self._derive = derive
         return derive
+
+    def import_name(self) -> str | None:
+        """`module:name`, if the handler's own module holds this job type."""
+        module = self.handler.__module__
+        members = getattr(sys.modules.get(module), "__dict__", {}).copy()
+        owner, _, own_name = getattr(self.handler, "__qualname__", "").partition(".")
+        members[f"{owner}.{own_name}"] = getattr(members.get(owner), own_name, None)  # in a class
+        return next((f"{module}:{name}" for name, value in members.items() if value is self), None)
 
     def __repr__(self) -> str:
         return f"<Job {self.name}>"

@@ -74,7 +74,10 @@ class Retry:
 
     def allows(self, error: type[BaseException]) -> bool:
         """Whether this kind of exception is retried at all."""
-        names = {_name_of(kind) for kind in error.__mro__ if issubclass(kind, BaseException)}
+        return self.allows_named(names_of(error))
+
+    def allows_named(self, names: set[str]) -> bool:
+        """The same, from `names_of` the kind."""
         given = self._given()
         return names.isdisjoint(given.get("never_on", ())) and not names.isdisjoint(given.get("on", names))
 
@@ -95,6 +98,11 @@ class Retry:
 
     def _given(self) -> dict[str, Any]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+
+
+def names_of(error: type[BaseException]) -> set[str]:
+    """The dotted names of an exception class and its bases."""
+    return {_name_of(kind) for kind in error.__mro__ if issubclass(kind, BaseException)}
 
 
 def _name_of(error: object) -> str:

@@ -281,6 +281,12 @@ SCHEDULE_QUEUE = Setting(
     None,
     "The queue for scheduled jobs whose call and job type name none.",
 )
+PROCESSES = Setting(
+    "processes",
+    whole_number(1, 1024),
+    None,
+    "How many workers a supervisor keeps running, each with the full concurrency. By default there is no supervisor.",
+)
 METRICS_HOST = Setting("metrics_host", text, "127.0.0.1", "The address for /metrics, /health and /ready.")
 METRICS_PORT = Setting(
     "metrics_port",

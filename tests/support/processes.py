@@ -45,3 +45,9 @@ class Process(subprocess.Popen):
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
         self.wait()
+
+
+def alive(*pids):
+    """Those of the processes that are running."""
+    listing = subprocess.run(["ps", "-o", "pid=,stat=", "-p", ",".join(map(str, pids))], capture_output=True, text=True)
+    return [int(pid) for pid, state in map(str.split, listing.stdout.splitlines()) if not state.startswith("Z")]

@@ -1,7 +1,8 @@
 """`jobyard worker`."""
 
+import asyncio
 from contextlib import closing
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -9,6 +10,8 @@ from jobyard import settings
 from jobyard.cli.flags import masking_flags, setting_flags, url_flag
 from jobyard.cli.loading import load_worker
 from jobyard.cli.running import run_until_signalled, set_up_telemetry
+from jobyard.cli.supervisor import Supervisor
+from jobyard.store.database import Database
 from jobyard.telemetry.endpoint import Endpoint
 from jobyard.worker.config import SETTINGS
 
@@ -17,18 +20,33 @@ from jobyard.worker.config import SETTINGS
 @click.argument("target", metavar="MODULE:WORKER")
 @click.option("--once", is_flag=True, help="Run what is due, then exit.")
 @url_flag
-@setting_flags(*SETTINGS, settings.METRICS_HOST, settings.METRICS_PORT)
+@setting_flags(*SETTINGS, settings.PROCESSES, settings.METRICS_HOST, settings.METRICS_PORT)
 @masking_flags
 def worker(
-    target: str, once: bool, database_url: str | None, metrics_host: str | None, metrics_port: int | None, **given: Any
+    target: str,
+    once: bool,
+    database_url: str | None,
+    processes: int | None,
+    metrics_host: str | None,
+    metrics_port: int | None,
+    **given: Any,
 ) -> None:
     """Run jobs until SIGTERM or SIGINT. A second signal cuts the grace period short.
 
     SIGUSR1 makes the worker quiet: it finishes its jobs and claims no more, until SIGUSR2.
+
+    Name a module or package with no Worker in it to run all of its job types and schedules.
     """
     loaded = load_worker(target)
     loaded.configure(database_url, **given)
     set_up_telemetry()
     host, port = settings.METRICS_HOST.get(metrics_host), settings.METRICS_PORT.find(metrics_port)
+    if count := settings.PROCESSES.find(processes):
+        config = loaded.config
+        database = Database.at(cast(str | None, loaded.given.get(settings.DATABASE_URL.name)), config.schema)
+        supervisor = Supervisor(target, given | {"url": database_url}, database, config)
+        with closing(Endpoint(supervisor, host, port)):
+            asyncio.run(supervisor.run(count, once=once))
+        return
     with closing(Endpoint(loaded, host, port)):
         run_until_signalled(loaded, once=once)

@@ -121,6 +121,18 @@ def make_current(span: Span) -> None:
     context.attach(trace.set_span_in_context(span, context.Context()))
 
 
+def current_carrier() -> dict[str, str]:
+    """The current span, for `continue_from` in another process."""
+    carried: dict[str, str] = {}
+    _W3C.inject(carried)
+    return carried
+
+
+def continue_from(carried: Mapping[str, str]) -> None:
+    """Make another process's span current for the rest of this task."""
+    context.attach(_W3C.extract(carried, context.Context()))
+
+
 def trace_id_of(span: Span) -> str | None:
     """None if the span is not sampled, so that nothing links to a trace that was never kept."""
     ids = span.get_span_context()

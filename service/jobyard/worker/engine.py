@@ -11,6 +11,7 @@ from jobyard.errors import DatabaseError, JobyardError
 from jobyard.events import Event
 from jobyard.store.database import DEADLINE, Connection, Database, Pool
 from jobyard.telemetry.metrics import WorkerMetrics
+from jobyard.worker.children import Children
 from jobyard.worker.claimer import Claimer
 from jobyard.worker.completer import Completer
 from jobyard.worker.config import Config
@@ -46,8 +47,13 @@ class Engine:
             Connection(database, role) for role in ("claimer", "completer", "listener")
         ]
         self._services = Services(database, announcer, program.enqueue_middleware, config.lost_after)
+        self._children = Children(database, program)
         self._executor = Executor(
-            database.address, self._services, program.layers, spans_as_children=config.trace_mode == "child"
+            database.address,
+            self._services,
+            program.layers,
+            self._children,
+            spans_as_children=config.trace_mode == "child",
         )
         self.completer = Completer(outcomes, announcer, self._on_requeued)
         self.slots = Slots(
@@ -65,7 +71,7 @@ class Engine:
             *(self._flags, metrics, config.poll_interval),
         )
         self._promoter = Promoter(pool, metrics, announcer, config.poll_interval, self.claimer.poll_now)
-        self._rescuer = Rescuer(pool, metrics, announcer, self._worker_id, config.lost_after)
+        self.rescuer = Rescuer(pool, metrics, announcer, self._worker_id, config.lost_after)
         functions = {each.name: each.function for each in config.schedules if each.function}
         self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce)
         self._registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
@@ -73,7 +79,7 @@ class Engine:
         self.listener = Listener(hints, config.listen, channels, self.on_lease)
         self.loops: list[Loop] = [
             *(self.claimer, self.completer, self.listener, self._flags, self._services.reporter),
-            *(self._promoter, self._rescuer, Pruner(pool), self._registrar, self.scheduler),
+            *(self._promoter, self.rescuer, Pruner(pool), self._registrar, self.scheduler),
         ]
         self._tasks: list[asyncio.Task[None]] = []
         self._lingering: asyncio.Task[None] | None = None
@@ -185,7 +191,7 @@ class Engine:
         """The worker is in touch again, and may have missed something."""
         self._executor.look_for_a_tracer()
         self.claimer.poll_now()
-        for loop in (self._promoter, self._rescuer, self._registrar):
+        for loop in (self._promoter, self.rescuer, self._registrar):
             loop.wake()
 
     def on_reconnected(self) -> None:
@@ -244,6 +250,7 @@ class Engine:
                     async with asyncio.timeout(_TO_OBEY):
                         await self._pool.fetch("SELECT jobyard.retire_worker($1)", self.heartbeat.lease.id)
                 log.info("Worker stopped.")
+            await self._children.finish()
         finally:
             self._close()
 
@@ -255,6 +262,7 @@ class Engine:
             connection.close()
         self._pool.close()
         self._services.close()
+        self._children.close()
         # A thread that is still running must keep its job's lease, even when the event loop has gone.
         if self.slots.running:
             self.heartbeat.state = "stopping"

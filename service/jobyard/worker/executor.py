@@ -2,12 +2,9 @@
 
 import asyncio
 import contextvars
-import inspect
 import logging
 from collections.abc import Callable
-from functools import partial
 from time import monotonic
-from typing import Any
 
 import msgspec
 from opentelemetry.trace import Span
@@ -17,6 +14,8 @@ from jobyard.info import Failure
 from jobyard.store.address import Address
 from jobyard.telemetry import tracing
 from jobyard.worker.attempt import UNSTARTED, Attempt, Outcome
+from jobyard.worker.calling import call_in_thread
+from jobyard.worker.children import Children
 from jobyard.worker.layers import Layers
 from jobyard.worker.services import Services
 from jobyard.worker.verdict import judge
@@ -25,11 +24,14 @@ log = logging.getLogger("jobyard")
 
 
 class Executor:
-    def __init__(self, address: Address, services: Services, layers: Layers, *, spans_as_children: bool) -> None:
+    def __init__(
+        self, address: Address, services: Services, layers: Layers, children: Children, *, spans_as_children: bool
+    ) -> None:
         self._address = address
         self._services = services
         self._listeners = services.announcer.listeners
         self._layers = layers
+        self._children = children
         self._bare = not layers
         self._loop = services.loop
         self._context = contextvars.copy_context()
@@ -63,11 +65,14 @@ class Executor:
             if self._listeners:
                 self._services.announcer.about("job.started", attempt)
             timeout = attempt.timeout if row["options"] else handler.timeout
-            if timeout:
+            if timeout and not handler.packed:  # In a child, it counts from when the handler has been imported.
                 timer = self._loop.call_later(timeout, attempt.interrupt, "timed_out")
             kwargs = attempt.kwargs = handler.decode(row["args"])
             if not handler.is_async:
-                result = await self._call_in_thread(attempt, kwargs)
+                elsewhere = (
+                    self._children.run(attempt) if handler.packed else call_in_thread(attempt, self._layers, kwargs)
+                )
+                result = await elsewhere
             elif self._bare:
                 attempt.awaiting = True
                 result = await handler.function(Context(attempt), **kwargs)
@@ -89,19 +94,6 @@ class Executor:
         if span or error is not None or result is not None or attempt.stop or attempt.unusual:
             await self._conclude(attempt, result, error, span)
         ended(attempt)
-
-    async def _call_in_thread(self, attempt: Attempt, kwargs: dict[str, Any]) -> object:
-        def call(context: Context[Any], /, **arguments: Any) -> object:
-            result = attempt.handler.function(context, **arguments)
-            # An async function under a plain decorator: its work has not been done yet.
-            return attempt.wait(_cancellable(attempt, result)) if inspect.isawaitable(result) else result
-
-        # Nothing cancels this wait, so the job keeps its slot, and its group, until the thread has ended.
-        work = partial(self._layers.around_sync, attempt, call, kwargs, self._loop)
-        result, error = await self._services.threads.call(work)
-        if error is not None:
-            raise error
-        return result
 
     def _start_span(self, attempt: Attempt) -> Span | None:
         assert self._tracer
@@ -156,9 +148,3 @@ class Executor:
         if attempt.outcome is None and not attempt.written:
             # It must not complete without them, whatever becomes of its lease.
             attempt.outcome = Outcome("interrupted")
-
-
-async def _cancellable(attempt: Attempt, work: Any) -> object:
-    task, loop = asyncio.ensure_future(work), attempt.services.loop
-    attempt.on_stop(lambda: loop.call_soon_threadsafe(task.cancel))
-    return await task

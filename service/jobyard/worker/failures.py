@@ -1,5 +1,6 @@
 """Turns whatever a handler raised into text that can be stored, logged and shown. It cannot fail."""
 
+import logging
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -8,15 +9,47 @@ import msgspec
 
 from jobyard import masking, storable
 from jobyard.info import Failure
+from jobyard.retry import names_of
 from jobyard.store.address import Address
 from jobyard.store.database import Row
+from jobyard.worker.shipping import SCRIPT_IN_CHILD
+
+log = logging.getLogger("jobyard")
 
 MAX_MESSAGE = 2_000
 MAX_TRACEBACK = 16_000
 _WORKER_FOLDER = str(Path(__file__).parent)
 
 
+class RaisedInChild(Exception):
+    """Stands in for what a handler raised in another process. Its class may not exist here, nor its value pickle."""
+
+    def __init__(self, failure: Failure, kinds: set[str]) -> None:
+        super().__init__(failure, kinds)
+        self.failure = failure
+        self.kinds = kinds
+
+
+def unwrapped(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]  # raised inside a TaskGroup
+    return error
+
+
+def kinds_of(error: BaseException) -> set[str]:
+    """The names by which a retry policy knows the error."""
+    return error.kinds if isinstance(error, RaisedInChild) else set(map(_as_in_worker, names_of(type(error))))
+
+
+def note_lost_result(job: object, row: Row, error: BaseException, address: Address) -> str:
+    note = describe(error, row, address).message
+    log.warning("Job %s completed, but its result was not kept: %r", job, note)
+    return note
+
+
 def describe(error: BaseException, row: Row, address: Address) -> Failure:
+    if isinstance(error, RaisedInChild):
+        return error.failure
     secrets = set(masking.secrets_in([_parsed(row["args"]), _parsed(row["meta"])]))
 
     def clean(make: Callable[[], str], limit: int) -> str:
@@ -30,10 +63,14 @@ def describe(error: BaseException, row: Row, address: Address) -> Failure:
     kind = type(error)
     name = kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
     return Failure(
-        type=clean(lambda: name.replace("jobyard.context.", "").replace("jobyard.errors.", ""), 255),
+        type=clean(lambda: _as_in_worker(name).replace("jobyard.context.", "").replace("jobyard.errors.", ""), 255),
         message=clean(lambda: str(error), MAX_MESSAGE),
         traceback=clean(lambda: _format(error), MAX_TRACEBACK),
     )
+
+
+def _as_in_worker(name: str) -> str:
+    return name.replace(f"{SCRIPT_IN_CHILD}.", "__main__.")
 
 
 def _parsed(stored: str | None) -> object:

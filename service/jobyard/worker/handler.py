@@ -5,19 +5,23 @@ from typing import Any
 
 from jobyard.job import Job
 from jobyard.retry import Retry
+from jobyard.worker import shipping
 
 
 class Handler:
     """Whatever can be worked out once for a job type, so that no attempt has to."""
 
-    __slots__ = ("decode", "function", "is_async", "job", "restarts", "retry", "timeout")
+    __slots__ = ("decode", "function", "is_async", "job", "packed", "restarts", "retry", "timeout")
 
     def __init__(self, job: Job[...], default_retry: Retry) -> None:
         job.arguments.prepare()
         self.job = job
         self.decode = job.arguments.decode
         self.function: Any = job.handler
-        self.is_async = inspect.iscoroutinefunction(job.handler)
+        self.packed = shipping.pack(job, f"The handler of {job.name}, with process=True,") if job.process else b""
+        """What a child process imports it by. It is empty for a handler that runs in the worker's own."""
+        self.is_async = inspect.iscoroutinefunction(job.handler) and not job.process
+        """Whether it runs on the worker's event loop."""
         self.retry = job.declared.get("retry", Retry()).over(default_retry)
         timeout = job.declared.get("timeout")
         self.timeout = timeout.total_seconds() if timeout else None

@@ -1,7 +1,7 @@
 """The user's code that a worker runs, checked once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
@@ -10,18 +10,27 @@ from jobyard.retry import DEFAULT, Retry
 from jobyard.schedule import Schedule
 from jobyard.store.batch import EnqueueMiddleware
 from jobyard.store.schedules import define
+from jobyard.worker import shipping
 from jobyard.worker.announcer import Announcer
 from jobyard.worker.handler import Handler
 from jobyard.worker.layers import Layers
 
 
-@dataclass(frozen=True)
+@dataclass
 class Program:
     handlers: dict[str, Handler]
     schedules: Sequence[Schedule]
     layers: Layers
     enqueue_middleware: Sequence[EnqueueMiddleware]
     announcer: Announcer
+    packed_layers: bytes = field(default=b"", init=False)
+    """For child processes, if any job type runs in one."""
+
+    def __post_init__(self) -> None:
+        for name, handler in self.handlers.items():
+            if handler.packed and not self.packed_layers:
+                what = f"{name} has process=True. Each of the worker's middleware and deps then"
+                self.packed_layers = shipping.pack(self.layers, what)
 
 
 def checked_handlers(jobs: Iterable[Job[...]], retry: Retry | None) -> dict[str, Handler]:

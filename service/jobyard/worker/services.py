@@ -52,7 +52,7 @@ class Services:
     async def save(self, attempt: "Attempt", state: str) -> None:
         sql = "SELECT jobyard.save_state($1, $2, $3)"
         if not await self._despite_outages(lambda: self._pool.value(sql, attempt.lease.id, attempt.claim, state)):
-            raise _lease_lost(attempt)
+            raise lease_lost(attempt)
 
     async def parent_results(self, attempt: "Attempt") -> str:
         sql, row = "SELECT jobyard.parent_results($1, $2)", attempt.row
@@ -60,16 +60,29 @@ class Services:
             return "[]"
         return str(await self._despite_outages(lambda: self._pool.value(sql, row["workflow_id"], row["step"])))
 
+    async def may_restart(self, attempt: "Attempt") -> bool:
+        """The job's `restart_after_crash`. It is looked up after a crash, so that no claim has to carry it."""
+        sql = "SELECT FROM jobyard.live_job WHERE worker_id = $1 AND claim = $2 AND NOT restart_after_crash"
+        return not await self._despite_outages(lambda: self._pool.fetch(sql, attempt.lease.id, attempt.claim))
+
     async def complete_in(self, attempt: "Attempt", conn: object, result: str | None) -> None:
-        if not caller.in_transaction(conn):
-            raise InvalidInput("complete_in needs an open transaction. Call it inside the one that holds your writes.")
+        await require_transaction(conn)
+        with self.own_completion(attempt, result) as completion:
+            held = await send_completion(conn, self._pool.database.schema, completion)
+        self.note_own_completion(attempt, held=held)
+
+    @contextmanager
+    def own_completion(self, attempt: "Attempt", result: str | None) -> Iterator[str]:
+        """Gives what `send_completion` takes, and stays open while that is sent."""
         with self._completion(attempt, result, monotonic() - attempt.started) as (completion, _):
             # Set first: if the reply is lost, the completion may still be in the transaction.
             attempt.completes_itself = True
-            [(held,)] = await caller.fetch(conn, self._pool.database.schema, _COMPLETE, completion)
-        if held != "true":
+            yield completion
+
+    def note_own_completion(self, attempt: "Attempt", *, held: bool) -> None:
+        if not held:
             attempt.completes_itself = False
-            raise _lease_lost(attempt)
+            raise lease_lost(attempt)
         attempt.follow_ups_sent = len(attempt.follow_ups)
 
     async def check_own_completion(self, attempt: "Attempt", error: BaseException | None) -> BaseException | None:
@@ -125,6 +138,17 @@ class Services:
                 await asyncio.sleep(_RETRY_AFTER)
 
 
+async def require_transaction(conn: object) -> None:
+    if not caller.in_transaction(conn):
+        raise InvalidInput("complete_in needs an open transaction. Call it inside the one that holds your writes.")
+
+
+async def send_completion(conn: object, schema: str, completion: str) -> bool:
+    """Whether the attempt still held its job."""
+    [(held,)] = await caller.fetch(conn, schema, _COMPLETE, completion)
+    return bool(held == "true")
+
+
 def check_follow_up(batch: Batch) -> None:
     """Raise now, in the handler, for anything that would keep the job from completing."""
     batch.describe()
@@ -136,5 +160,5 @@ def _refuse_rejection(batch: Batch) -> None:
         raise InvalidInput("A follow-up cannot use on_conflict='reject': nobody would be there to hear. Use 'ignore'.")
 
 
-def _lease_lost(attempt: "Attempt") -> LeaseLost:
+def lease_lost(attempt: "Attempt") -> LeaseLost:
     return LeaseLost(f"This attempt no longer holds job {attempt}: it has completed, or gone to another worker.")

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from uuid import UUID
 
 from jobyard.events import Event
-from jobyard.store.database import Pool
+from jobyard.store.database import Pool, Row
 from jobyard.telemetry.metrics import WorkerMetrics
 from jobyard.worker.announcer import Announcer
 from jobyard.worker.loop import Loop
@@ -90,15 +90,18 @@ class Rescuer(Loop):
         self._gap = min(lost_after / 4, _LONGEST_SWEEP_GAP)
 
     async def step(self) -> float:
-        rescued = await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1)", self._worker_id())
+        self.record(await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1)", self._worker_id()))
+        return self._gap
+
+    def record(self, rescued: Sequence[Row]) -> None:
+        """Count and announce jobs that were taken back, by this loop or by the worker's supervisor."""
         for job_id, queue, job_type, state in rescued:
             self._metrics.series(queue, job_type).failed += state == "discarded"
             about = UUID(bytes=job_id.bytes), job_type, queue
             self._announcer.announce(Event("job.failed" if state == "discarded" else "job.rescued", *about))
         if rescued:
-            dead = sum(row["state"] == "discarded" for row in rescued)
+            dead = sum(state == "discarded" for *_, state in rescued)
             log.warning("Took back %d jobs from a lost worker; %d became dead letters.", len(rescued), dead)
-        return self._gap
 
 
 class Pruner(Loop):

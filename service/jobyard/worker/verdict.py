@@ -9,7 +9,9 @@ import msgspec
 from jobyard import storable
 from jobyard.context import Discard, Snooze
 from jobyard.durations import format_duration
+from jobyard.errors import ChildDied
 from jobyard.info import Failure
+from jobyard.retry import names_of
 from jobyard.store.address import Address
 from jobyard.worker import failures
 from jobyard.worker.attempt import Attempt, Outcome
@@ -19,9 +21,7 @@ log = logging.getLogger("jobyard")
 
 def judge(attempt: Attempt, result: object, error: BaseException | None, address: Address) -> None:
     """Set the attempt's outcome, or its result if it completed."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]  # raised inside a TaskGroup
-    outcome = attempt.outcome = _outcome(attempt, error, address)
+    outcome = attempt.outcome = _outcome(attempt, None if error is None else failures.unwrapped(error), address)
     if outcome is None:
         _keep_result(attempt, result, address)
         return
@@ -33,14 +33,16 @@ def judge(attempt: Attempt, result: object, error: BaseException | None, address
 
 
 def _outcome(attempt: Attempt, error: BaseException | None, address: Address) -> Outcome | None:
-    if isinstance(error, Discard):
+    if isinstance(error, ChildDied) and error.final:
+        return Outcome("failed", reason="crashed", error=failures.describe(error, attempt.row, address))
+    if error is not None and failures.kinds_of(error) >= names_of(Discard):
         return Outcome("failed", reason="discarded", error=failures.describe(error, attempt.row, address))
     if attempt.stop == "timed_out":
         limit = attempt.timeout or 0
         failure = Failure("TimeoutError", f"The attempt ran past its timeout of {format_duration(limit)}.")
         if error is not None:  # It shows where the handler had got to.
             failure = replace(failure, traceback=failures.describe(error, attempt.row, address).traceback)
-        return _retry_or_give_up(attempt, Outcome("timed_out", error=failure), TimeoutError)
+        return _retry_or_give_up(attempt, Outcome("timed_out", error=failure), names_of(TimeoutError))
     # A thread that never learned that it should stop has done its work as usual, and is judged so.
     if attempt.stop is not None and attempt.stop_noticed:
         return Outcome(attempt.stop)
@@ -51,12 +53,12 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
     failed = Outcome("failed", error=failures.describe(error, attempt.row, address))
     if attempt.kwargs is None:
         return replace(failed, reason="bad_arguments")
-    return _retry_or_give_up(attempt, failed, type(error))
+    return _retry_or_give_up(attempt, failed, failures.kinds_of(error))
 
 
-def _retry_or_give_up(attempt: Attempt, outcome: Outcome, kind: type[BaseException]) -> Outcome:
+def _retry_or_give_up(attempt: Attempt, outcome: Outcome, kinds: set[str]) -> Outcome:
     policy, number = attempt.retry, attempt.row["attempt"]
-    if not policy.allows(kind):
+    if not policy.allows_named(kinds):
         return replace(outcome, reason="not_retryable")
     if number >= attempt.max_attempts:
         return replace(outcome, reason="exhausted")
@@ -68,8 +70,7 @@ def _keep_result(attempt: Attempt, result: object, address: Address) -> None:
     try:
         attempt.result = storable.result_json(result)
     except BaseException as error:
-        attempt.note = failures.describe(error, attempt.row, address).message
-        log.warning("Job %s completed, but its result was not kept: %r", attempt, attempt.note)
+        attempt.note = failures.note_lost_result(attempt, attempt.row, error, address)
 
 
 def _without_done_items(attempt: Attempt) -> str:

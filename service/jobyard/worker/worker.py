@@ -18,6 +18,7 @@ from jobyard.store.address import Address
 from jobyard.store.batch import EnqueueMiddleware
 from jobyard.store.database import Database
 from jobyard.telemetry.metrics import WorkerMetrics
+from jobyard.worker import shipping
 from jobyard.worker.announcer import Announcer, Listener
 from jobyard.worker.config import SETTINGS, Config
 from jobyard.worker.engine import Engine
@@ -128,6 +129,8 @@ class Worker:
         """
         if self._stopping:
             raise JobyardError("This worker is already running. Make another Worker to run two at once.")
+        if shipping.unpacking:
+            raise JobyardError('Importing a handler started a worker. Put that under `if __name__ == "__main__":`.')
         warn_of_unknown_variables()
         config = self.config
         database = Database(self._address or Address.parse(None), config.schema)

@@ -2,7 +2,8 @@
 --
 -- Any of them may have killed it, so each is charged a crash, which is not an attempt. Workers run a job
 -- with three crashes alone, and only a job that was alone is parked: its neighbours never are.
-CREATE OR REPLACE FUNCTION jobyard.take_back_jobs(owner bigint) RETURNS TABLE (job_id uuid, queue text, type text, state text)
+CREATE OR REPLACE FUNCTION jobyard.take_back_jobs(owner bigint, how text DEFAULT NULL)
+RETURNS TABLE (job_id uuid, queue text, type text, state text)
 LANGUAGE plpgsql AS $$
 DECLARE
     crash_limit constant integer := 5;
@@ -19,7 +20,7 @@ BEGIN
                            WHEN alone AND crashes + 1 >= crash_limit THEN 'keeps_crashing' END,
             'error', json_build_object('type', 'WorkerLost', 'message',
                 CASE WHEN shut_down THEN 'The worker''s process ended while the handler was still running.'
-                     ELSE 'The worker stopped sending heartbeats while it held this job.' END))
+                     ELSE coalesce(how, 'The worker stopped sending heartbeats while it held this job.') END))
         END))
     INTO outcomes
     FROM (
