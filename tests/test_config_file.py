@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from jobyard import Client, InvalidInput, Retry, Worker, cron, every, job, setti
 from jobyard.cli import main
 from jobyard.store.address import Address
 from tests.support import eventually, fleet
+from tests.support.processes import ROOT
 
 DIGEST = '[[schedules]]\nname = "digest"\njob = "email.send"\ncron = "0 3 * * *"\nargs = { user = 7 }\n'
 
@@ -183,3 +185,12 @@ def test_every_setting_in_the_code_is_known_without_loading_the_web_server():
     """
     unknown = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert not unknown, "Make these in the package's settings module."
+
+
+def test_the_manuals_file_is_one_that_a_worker_takes(write):
+    @job("email.send")
+    def documented(ctx, user_id: int, template: str = ""): ...
+
+    write("".join(re.findall(r"```toml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(), re.DOTALL)))
+    got = Worker(jobs=[documented]).config
+    assert (got.queues, [each.name for each in got.schedules]) == ({"mail": 5, "reports": 2}, ["digest", "reminder"])
