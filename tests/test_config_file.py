@@ -171,6 +171,14 @@ async def test_a_worker_runs_from_a_file_alone_and_warns_of_a_misspelt_variable(
     assert "Did you mean JOBYARD_CONCURRENCY?" in warning
 
 
+def test_no_variable_that_the_code_reads_is_called_unknown(monkeypatch, caplog):
+    source = "".join(path.read_text() for folder in ("service", "web") for path in (ROOT / folder).rglob("*.py"))
+    for variable in {*re.findall(r'"(JOBYARD_[A-Z_]+)"', source), "JOBYARD_NOT_ONE"}:
+        monkeypatch.setenv(variable, "")
+    settings.warn_of_unknown_variables()
+    assert [record.args[0] for record in caplog.records] == ["'JOBYARD_NOT_ONE'"]
+
+
 def test_every_setting_in_the_code_is_known_without_loading_the_web_server():
     script = """if True:
         import importlib, pathlib, sys, jobyard, jobyard_web

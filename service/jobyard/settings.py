@@ -31,8 +31,8 @@ T = TypeVar("T")
 Reader = Callable[[object, str], T]
 MAX_CONCURRENCY = 100_000
 _made: dict[str, "Setting[Any]"] = {}
-# Beside our own two: what Kubernetes sets in every pod for a service whose name starts with jobyard.
-_NOT_SETTINGS = re.compile(r"JOBYARD_(CONFIG|POSTGRES_BIN|(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+))")
+# Ours that belong in no file, and what Kubernetes sets in every pod for a service whose name starts with jobyard.
+_NOT_SETTINGS = re.compile(r"JOBYARD_(CONFIG|POSTGRES_BIN|PASSWORD|TOKEN|(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+))")
 
 
 @dataclass(frozen=True)
