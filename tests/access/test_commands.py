@@ -26,7 +26,7 @@ def run(url):
     return command
 
 
-async def test_a_user_is_added_changed_and_removed(run, replica):
+async def test_a_user_is_added_changed_and_removed(run, replica, sql):
     assert "from 12 to" in await run("users add admin", "short\n", exits=1)
     assert "No password was given" in await run("users add admin", exits=1)
     assert "cannot name a user" in await run("users add token:admin", PASSWORD, exits=1)
@@ -44,6 +44,9 @@ async def test_a_user_is_added_changed_and_removed(run, replica):
     assert "no user admin" in await run("users password admin", PASSWORD, exits=1)
     await run("users disable-login --yes")
     assert await status(replica()()) == 200
+    trail = await sql.fetch("SELECT action, detail::text FROM jobyard.audit ORDER BY id")
+    assert [row[0] for row in trail] == ["user.add", "user.role", "user.password", "user.remove", "login.disable"]
+    assert "argon2" not in str(trail)
 
 
 async def test_a_token_is_shown_once_and_revoked(run, replica):

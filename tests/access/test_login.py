@@ -8,7 +8,7 @@ import pytest
 from jobyard import InvalidInput, credentials
 from jobyard.store import access
 from jobyard_web import TrustedProxy
-from tests.access.people import PASSWORD, add_user, sign_in, status
+from tests.access.people import PASSWORD, add_user, admin_of, sign_in, status
 
 
 @pytest.fixture(autouse=True)
@@ -38,8 +38,10 @@ async def test_a_copied_cookie_is_worthless_after(ending, replica, pool, advance
     assert await status(copy) == 200
     await {
         "logout": lambda: person.post("/logout"),
-        "password": lambda: access.change_user(pool, "admin", password_hash=credentials.hash_password("x" * 12)),
-        "removal": lambda: access.remove_user(pool, "admin"),
+        "password": lambda: access.change_user(
+            admin_of(pool), "admin", password_hash=credentials.hash_password("x" * 12)
+        ),
+        "removal": lambda: access.remove_user(admin_of(pool), "admin"),
         "expiry": lambda: advance_clock(hours=12),
     }[ending]()
     assert await status(copy) == 303
@@ -48,7 +50,7 @@ async def test_a_copied_cookie_is_worthless_after(ending, replica, pool, advance
 async def test_a_new_role_holds_from_the_next_request(replica, pool):
     person = replica()()
     await sign_in(person, "admin")
-    await access.change_user(pool, "admin", role="viewer")
+    await access.change_user(admin_of(pool), "admin", role="viewer")
     assert (await person.post("/queues/pause?queue=mail")).status_code == 403
 
 
@@ -103,7 +105,7 @@ async def test_many_addresses_cannot_guess_at_one_name_and_a_new_password_frees_
     client = replica()
     replies = [await sign_in(client(f"192.0.2.{n}"), "admin", "wrong") for n in range(51)]
     assert [reply.status_code for reply in replies] == [403] * 50 + [429]
-    await access.change_user(pool, "admin", password_hash=credentials.hash_password(PASSWORD))
+    await access.change_user(admin_of(pool), "admin", password_hash=credentials.hash_password(PASSWORD))
     assert (await sign_in(client(), "admin")).status_code == 303
 
 

@@ -6,7 +6,7 @@ import pytest
 from litestar import get, post
 
 from jobyard.store import access
-from tests.access.people import add_token, add_user, sign_in, status
+from tests.access.people import add_token, add_user, admin_of, sign_in, status
 from tests.support import eventually
 
 OPEN = {("GET", "/health"), ("GET", "/ready"), ("GET", "/login"), ("POST", "/login"), ("POST", "/logout")}
@@ -70,7 +70,8 @@ async def test_an_operator_acts_under_their_own_name_but_not_from_another_site(r
         assert (await person.post(path, headers={"Sec-Fetch-Site": "same-site"})).status_code == 403
     await person.post("/queues/pause?queue=a")
     await program.post("/queues/pause?queue=b")
-    assert await sql.fetchval("SELECT array_agg(actor ORDER BY actor) FROM jobyard.audit") == ["admin", "token:deploy"]
+    actors = await sql.fetchval("SELECT array_agg(actor ORDER BY id) FROM jobyard.audit WHERE via = 'console'")
+    assert actors == ["admin", "token:deploy"]
 
 
 async def test_refusals_under_ojs_have_its_error_shape(replica, pool, database_up):
@@ -110,7 +111,7 @@ async def test_a_token_works_at_once_costs_no_query_and_can_be_revoked(replica, 
         patch.setattr(client.app.state.gate.register, "_read_at", float("inf"))
         patch.setattr(client.app.state.gate.pool, "fetch", lambda *_, **__: pytest.fail("It asked the database."))
         assert await status(program) == 200
-    await access.revoke_token(pool, "deploy")
+    await access.revoke_token(admin_of(pool), "deploy")
 
     async def refused():
         return await status(program) == 401
@@ -120,9 +121,9 @@ async def test_a_token_works_at_once_costs_no_query_and_can_be_revoked(replica, 
 
 async def test_removing_the_last_user_opens_nothing(replica, pool):
     await add_user(pool, "admin")
-    await access.remove_user(pool, "admin")
+    await access.remove_user(admin_of(pool), "admin")
     assert await status(replica()()) == 303
-    await access.disable_login(pool)
+    await access.disable_login(admin_of(pool))
     assert await status(replica()()) == 200
     assert await status(replica(exposed=True)()) == 303
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import click
 
 from jobyard import credentials
-from jobyard.cli.operating import Report, confirm, operator_command, table, yes_flag
+from jobyard.cli.operating import Report, action_command, confirm, operator_command, table, yes_flag
 from jobyard.cli.users import name_argument, role_flag
 from jobyard.credentials import Role
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.store import access
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 _VARIABLE = "JOBYARD_TOKEN"
@@ -35,11 +36,11 @@ async def list_(pool: Pool) -> Report:
 @tokens.command()
 @name_argument
 @role_flag
-@operator_command
-async def create(pool: Pool, name: str, role: Role) -> Report:
+@action_command
+async def create(by: Operator, name: str, role: Role) -> Report:
     """Make a token and print it. It cannot be shown again."""
     token = credentials.new_token()
-    await access.save_token(pool, name, role, token)
+    await access.save_token(by, name, role, token)
     click.echo(f"Created {name} as {role}. Keep the token now: it cannot be shown again.", err=True)
     return Report({"name": name, "role": role, "token": token}, [token])
 
@@ -52,8 +53,8 @@ async def create(pool: Pool, name: str, role: Role) -> Report:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Holds the token. If it is missing, a new token is written there, for its owner and group to read.",
 )
-@operator_command
-async def ensure(pool: Pool, name: str, role: Role, file: Path | None) -> Report:
+@action_command
+async def ensure(by: Operator, name: str, role: Role, file: Path | None) -> Report:
     """Give a name the token in --file or JOBYARD_TOKEN, and revoke any other that it had. It can be run again."""
     if file:
         token = credentials.token(_read_or_make(file), str(file))
@@ -61,7 +62,7 @@ async def ensure(pool: Pool, name: str, role: Role, file: Path | None) -> Report
         token = credentials.token(given, _VARIABLE)
     else:
         raise InvalidInput(f"No token was given. Pass --file, or set {_VARIABLE}.")
-    changed = await access.save_token(pool, name, role, token, replace=True)
+    changed = await access.save_token(by, name, role, token, replace=True)
     line = f"Saved {name} as {role}." if changed else f"{name} is up to date."
     return Report({"name": name, "role": role, "changed": changed}, [line])
 
@@ -69,11 +70,11 @@ async def ensure(pool: Pool, name: str, role: Role, file: Path | None) -> Report
 @tokens.command()
 @name_argument
 @yes_flag
-@operator_command
-async def revoke(pool: Pool, name: str, yes: bool) -> Report:
+@action_command
+async def revoke(by: Operator, name: str, yes: bool) -> Report:
     """Revoke a token for good. Every server refuses it within a second."""
     confirm(f"Revoke the token {name}?", yes)
-    await access.revoke_token(pool, name)
+    await access.revoke_token(by, name)
     return Report({"name": name, "changed": True}, [f"Revoked {name}."])
 
 

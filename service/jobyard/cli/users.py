@@ -6,10 +6,11 @@ import sys
 import click
 
 from jobyard import credentials
-from jobyard.cli.operating import Report, confirm, operator_command, table, yes_flag
+from jobyard.cli.operating import Report, action_command, confirm, operator_command, table, yes_flag
 from jobyard.credentials import ROLES, Role
 from jobyard.errors import InvalidInput, WrongState
 from jobyard.store import access
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 _VARIABLE = "JOBYARD_PASSWORD"
@@ -41,10 +42,10 @@ async def list_(pool: Pool) -> Report:
 @users.command()
 @name_argument
 @role_flag
-@operator_command
-async def add(pool: Pool, name: str, role: Role) -> Report:
+@action_command
+async def add(by: Operator, name: str, role: Role) -> Report:
     """Add a user."""
-    if not await _add(pool, name, role):
+    if not await _add(by, name, role):
         raise WrongState(f"There is already a user {name}. To set their password, run: jobyard users password {name}")
     return Report({"user": name, "changed": True}, [f"Added {name} as {role}."])
 
@@ -52,55 +53,55 @@ async def add(pool: Pool, name: str, role: Role) -> Report:
 @users.command()
 @name_argument
 @role_flag
-@operator_command
-async def ensure(pool: Pool, name: str, role: Role) -> Report:
+@action_command
+async def ensure(by: Operator, name: str, role: Role) -> Report:
     """Add a user unless there is one of that name, who then keeps their password and role."""
-    added = await _add(pool, name, role)
+    added = await _add(by, name, role)
     return Report({"user": name, "changed": added}, [f"Added {name} as {role}." if added else f"{name} exists."])
 
 
 @users.command()
 @name_argument
-@operator_command
-async def password(pool: Pool, name: str) -> Report:
+@action_command
+async def password(by: Operator, name: str) -> Report:
     """Set a user's password. It signs them out everywhere, and forgets their failed logins."""
-    if not await _exists(pool, name):
+    if not await _exists(by.pool, name):
         raise access.no_such("user", name)
-    await access.change_user(pool, name, password_hash=_new_password())
+    await access.change_user(by, name, password_hash=_new_password())
     return Report({"user": name, "changed": True}, [f"Set the password of {name}, and ended their sessions."])
 
 
 @users.command("role")
 @name_argument
 @click.argument("role", type=_ROLE)
-@operator_command
-async def set_role(pool: Pool, name: str, role: Role) -> Report:
+@action_command
+async def set_role(by: Operator, name: str, role: Role) -> Report:
     """Set a user's role. It holds from their next request."""
-    await access.change_user(pool, name, role=role)
+    await access.change_user(by, name, role=role)
     return Report({"user": name, "changed": True}, [f"The role of {name} is now {role}."])
 
 
 @users.command()
 @name_argument
 @yes_flag
-@operator_command
-async def remove(pool: Pool, name: str, yes: bool) -> Report:
+@action_command
+async def remove(by: Operator, name: str, yes: bool) -> Report:
     """Remove a user and end their sessions. The login stays on, even with no user left."""
     confirm(f"Remove the user {name}?", yes)
-    await access.remove_user(pool, name)
+    await access.remove_user(by, name)
     lines = [f"Removed {name}."]
-    if not await access.list_users(pool):
+    if not await access.list_users(by.pool):
         lines.append("No user is left, and the login stays on. Add one, or run: jobyard users disable-login")
     return Report({"user": name, "changed": True}, lines)
 
 
 @users.command("disable-login")
 @yes_flag
-@operator_command
-async def disable_login(pool: Pool, yes: bool) -> Report:
+@action_command
+async def disable_login(by: Operator, yes: bool) -> Report:
     """Go back to having no login, once every user and token is gone."""
     confirm("Let whoever reaches the console on loopback act as an operator?", yes)
-    await access.disable_login(pool)
+    await access.disable_login(by)
     return Report({"login": False}, ["The login is off. The console answers only its own machine."])
 
 
@@ -108,9 +109,9 @@ async def _exists(pool: Pool, name: str) -> bool:
     return any(user.name == name for user in await access.list_users(pool))
 
 
-async def _add(pool: Pool, name: str, role: Role) -> bool:
+async def _add(by: Operator, name: str, role: Role) -> bool:
     # Looked up first, so that nobody types a password in vain.
-    return not await _exists(pool, name) and await access.add_user(pool, name, role, _new_password())
+    return not await _exists(by.pool, name) and await access.add_user(by, name, role, _new_password())
 
 
 def _new_password() -> str:

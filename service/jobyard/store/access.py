@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from jobyard.credentials import Role, digest
 from jobyard.errors import NotFound, WrongState
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 # A request waits for these reads before anything else can happen.
@@ -31,20 +32,25 @@ async def list_users(pool: Pool) -> list[User]:
     return [User(*row) for row in rows]
 
 
-async def add_user(pool: Pool, name: str, role: Role, password_hash: str) -> bool:
+async def add_user(by: Operator, name: str, role: Role, password_hash: str) -> bool:
     """Returns False, and changes nothing, if the name is taken."""
-    return bool(await pool.value("SELECT jobyard.add_user($1, $2, $3)", name, role, password_hash))
+    row = await by.act(
+        "user.add", name, "jobyard.add_user($1, $2, $3)", name, role, password_hash, detail={"role": role}
+    )
+    return bool(row[0])
 
 
-async def change_user(pool: Pool, name: str, *, role: Role | None = None, password_hash: str | None = None) -> None:
+async def change_user(by: Operator, name: str, *, role: Role | None = None, password_hash: str | None = None) -> None:
     """A new password ends the user's sessions."""
-    if not await pool.value("SELECT jobyard.change_user($1, $2, $3)", name, role, password_hash):
+    action, detail = ("user.role", {"role": role}) if role else ("user.password", {})
+    row = await by.act(action, name, "jobyard.change_user($1, $2, $3)", name, role, password_hash, detail=detail)
+    if not row[0]:
         raise no_such("user", name)
 
 
-async def remove_user(pool: Pool, name: str) -> None:
+async def remove_user(by: Operator, name: str) -> None:
     """Their sessions end with them."""
-    if not await pool.value("DELETE FROM jobyard.console_user WHERE name = $1 RETURNING true", name):
+    if not (await by.act("user.remove", name, "jobyard.remove_user($1)", name))[0]:
         raise no_such("user", name)
 
 
@@ -53,9 +59,11 @@ async def list_tokens(pool: Pool) -> list[Token]:
     return [Token(*row) for row in await pool.fetch(sql)]
 
 
-async def save_token(pool: Pool, name: str, role: Role, token: str, *, replace: bool = False) -> bool:
+async def save_token(by: Operator, name: str, role: Role, token: str, *, replace: bool = False) -> bool:
     """Returns False if the name already had this token and role."""
-    match await pool.value("SELECT jobyard.save_token($1, $2, $3, $4)", name, role, digest(token), replace):
+    call = ("jobyard.save_token($1, $2, $3, $4)", name, role, digest(token), replace)
+    row = await by.act("token.save", name, *call, changed="result = 'saved'", detail={"role": role})
+    match row[0]:
         case "name_taken":
             raise WrongState(f"There is already a token {name}. Choose another name, or revoke it first.")
         case "value_taken":
@@ -66,9 +74,8 @@ async def save_token(pool: Pool, name: str, role: Role, token: str, *, replace: 
             return bool(outcome == "saved")
 
 
-async def revoke_token(pool: Pool, name: str) -> None:
-    sql = "UPDATE jobyard.api_token SET revoked_at = jobyard.clock() WHERE name = $1 AND revoked_at IS NULL RETURNING 1"
-    if not await pool.value(sql, name):
+async def revoke_token(by: Operator, name: str) -> None:
+    if not (await by.act("token.revoke", name, "jobyard.revoke_token($1)", name))[0]:
         raise no_such("token", name)
 
 
@@ -81,8 +88,8 @@ async def login_and_tokens(pool: Pool) -> tuple[bool, dict[bytes, Token]]:
     return bool(rows), {key: Token(*token) for key, *token in rows if key}
 
 
-async def disable_login(pool: Pool) -> None:
-    if not await pool.value("SELECT jobyard.disable_login()"):
+async def disable_login(by: Operator) -> None:
+    if not (await by.act("login.disable", None, "jobyard.disable_login()"))[0]:
         raise WrongState("The login stays while it has users or tokens. Remove and revoke them all first.")
 
 
