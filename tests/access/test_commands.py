@@ -3,7 +3,11 @@
 import asyncio
 import json
 import os
+import pty
+import subprocess
+import sys
 
+import httpx
 import pytest
 from click.testing import CliRunner
 
@@ -102,3 +106,26 @@ async def test_masking_settings_hold_for_the_console_the_cli_and_recorded_errors
         assert [text in shown for text in ("NO9386", MASK, "visible", "page-2")] == [False, True, True, True]
     assert f'"api_token": "{MASK}"' in await run(f"jobs show {sent.id} --mask-exempt other")
     assert os.environ["JOBYARD_MASK_EXEMPT"] == "other", "Processes that a command starts get its flag too."
+
+
+async def test_a_password_typed_at_a_terminal_opens_a_real_server(url, spawn):
+    terminal, its_end = pty.openpty()
+    command = [sys.executable, "-m", "jobyard", "users", "add", "admin", "--database-url", url]
+    # In a session of its own, or the prompt would use the terminal that runs the tests.
+    with subprocess.Popen(command, stdin=its_end, stderr=subprocess.PIPE, start_new_session=True) as adding:
+        for _ in range(2):
+            said = b""
+            while not said.endswith(b": "):
+                said += os.read(adding.stderr.fileno(), 1) or pytest.fail(f"It ended after: {said}")
+            os.write(terminal, f"{PASSWORD}\n".encode())
+        assert adding.wait() == 0
+    for end in (terminal, its_end):
+        os.close(end)
+
+    web = spawn("web", "--port=0", "--open-metrics=true", "--session-lifetime=1h", url=url)
+    await web.says("The console is at")
+    async with httpx.AsyncClient(base_url=web.output.split()[-1], trust_env=False, timeout=30) as http:
+        assert (await status(http), await status(http, "/metrics")) == (401, 200)
+        assert "Max-Age=3600" in (await sign_in(http, "admin")).headers["Set-Cookie"]
+        assert await status(http) == 200
+    assert PASSWORD not in web.output
