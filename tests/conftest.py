@@ -14,6 +14,7 @@ from jobyard import Client, Worker
 from jobyard.cluster import PrivateCluster
 from jobyard.store.database import Database
 from jobyard.store.migrate import migrate
+from jobyard.testing import Clock
 from tests.support import eventually
 from tests.support.processes import Process
 
@@ -90,19 +91,9 @@ async def sql(connect):
 
 
 @pytest.fixture
-def advance_clock(sql):
+def advance_clock(url):
     """`await advance_clock(days=8)` moves the database's time for jobs, but not for workers' leases."""
-    offset = timedelta()
-
-    async def advance(**length):
-        nonlocal offset
-        offset += timedelta(**length)
-        await sql.execute(
-            "CREATE OR REPLACE FUNCTION jobyard.clock() RETURNS timestamptz LANGUAGE sql STABLE"
-            f" AS $$ SELECT statement_timestamp() + interval '{offset.total_seconds()} seconds' $$"
-        )
-
-    return advance
+    return lambda **length: Clock(url, "jobyard").advance(timedelta(**length))
 
 
 @pytest.fixture

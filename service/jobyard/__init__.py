@@ -24,6 +24,7 @@ from jobyard.limit import Limit
 from jobyard.options import Options
 from jobyard.retry import Retry
 from jobyard.schedule import Schedule, ScheduleInfo, cron, custom, every
+from jobyard.sync_client import SyncClient
 from jobyard.unique import Unique
 from jobyard.worker import Worker
 from jobyard.workflow import Workflow, batch, chain, parallel
@@ -60,6 +61,7 @@ __all__ = [
     "Snooze",
     "State",
     "StepInfo",
+    "SyncClient",
     "Unique",
     "Worker",
     "Workflow",

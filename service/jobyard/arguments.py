@@ -39,6 +39,10 @@ class Arguments:
     def accepts(self, name: str) -> bool:
         return name in self._named or self._rest is not None
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: p.default for name, p in self._named.items() if p.default is not p.empty}
+
     def encode(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
         """The stored form of a call, checked to be one that the handler can be given."""
         try:

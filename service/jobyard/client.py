@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Any, Self
 from uuid import UUID
 
@@ -14,7 +13,7 @@ from jobyard.info import Enqueued, JobInfo, WorkflowInfo
 from jobyard.job import Call
 from jobyard.limit import Limit
 from jobyard.schedule.remote import Schedules
-from jobyard.store import actions, workflows
+from jobyard.store import actions, caller, workflows
 from jobyard.store.address import Address
 from jobyard.store.audit import Operator, local_actor
 from jobyard.store.batch import Batch, EnqueueMiddleware
@@ -35,6 +34,8 @@ class Client:
     The audit trail records its actions under `actor`, by default `JOBYARD_ACTOR` or else `user@host`.
     """
 
+    _blocks = False
+
     def __init__(
         self,
         url: str | None = None,
@@ -47,8 +48,9 @@ class Client:
         self._actor = local_actor(actor)
         self._middleware = checks.functions(middleware, "middleware")
         self._address = None if url is None else Address.parse(url)
-        self._schema = settings.SCHEMA.get(schema)
+        self._schema = None if schema is None else settings.SCHEMA.get(schema)
         self._pool_size = checks.integer(pool_size, "pool_size", 1, 1000)
+        self._opened: dict[str, Pool] = {}
 
     async def __aenter__(self) -> Self:
         try:
@@ -62,14 +64,15 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
-        if pool := self.__dict__.pop("_pool", None):
+        if pool := self._opened.pop("pool", None):
             pool.close()
 
     async def enqueue(self, call: Call | Workflow, *, conn: object = None) -> Enqueued:
         """Add a job, or a workflow with all its jobs. It is committed by the time this returns, unless `conn` is given.
 
-        With `conn`, an asyncpg connection or SQLAlchemy's `AsyncSession` or `AsyncConnection`, the job
-        commits or rolls back with the caller's transaction. Bad input never reaches that transaction.
+        With `conn`, the job commits or rolls back with the caller's transaction, which bad input never reaches.
+        `Client` takes an async connection or session of asyncpg, psycopg or SQLAlchemy, and `SyncClient`
+        a sync one of psycopg, SQLAlchemy or Django.
         """
         return (await self.enqueue_many([call], conn=conn))[0]
 
@@ -81,7 +84,8 @@ class Client:
         with batch.sending(self._middleware):
             if conn is None:
                 return await enqueue_alone(self._pool, batch)
-            return await enqueue_within(conn, self._schema, batch)
+            caller.check(conn, sync=self._blocks)
+            return await enqueue_within(conn, self._schema_in_use(), batch)
 
     async def get(self, job_id: UUID | str) -> JobInfo:
         """Look a job up, live or finished. Raises `NotFound`."""
@@ -177,6 +181,18 @@ class Client:
     def _by(self, reason: str | None = None) -> Operator:
         return Operator(self._pool, self._actor, "python").because(reason)
 
-    @cached_property
+    @property
     def _pool(self) -> Pool:
-        return Pool(Database(self._address or Address.parse(None), self._schema), "client", self._pool_size)
+        # Threads that race here agree on one pool, with no lock that a fork could leave held.
+        return self._opened.get("pool") or self._opened.setdefault("pool", self._new_pool())
+
+    def _new_pool(self) -> Pool:
+        return Pool(self._database(), "client", self._pool_size)
+
+    def _database(self) -> Database:
+        return Database(self._address or Address.parse(None), self._schema_in_use())
+
+    def _schema_in_use(self) -> str:
+        # Like the URL it is read on first use, so a client that is made on import follows a test's sandbox.
+        self._schema = self._schema or settings.SCHEMA.get(None)
+        return self._schema

@@ -1,5 +1,6 @@
 """What a handler is given, and what it may raise to steer its job."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Generic, Protocol, cast
@@ -9,7 +10,9 @@ import msgspec
 from typing_extensions import TypeVar
 
 from jobyard import checks, storable
+from jobyard.blocking import finish
 from jobyard.errors import InvalidInput
+from jobyard.store import caller
 
 if TYPE_CHECKING:
     from jobyard.workflow import Step
@@ -170,13 +173,20 @@ class Context(Generic[Deps]):
         """Enqueue a call or a workflow in the transaction that completes this job: once, or not at all."""
         self._running.follow_up(item)
 
-    async def complete_in(self, conn: object, result: object = None) -> None:
+    def complete_in(self, conn: object, result: object = None) -> Coroutine[Any, Any, None]:
         """Complete the job inside your own open transaction on jobyard's database, as its last statement.
 
         Your writes, the completion and any follow-ups then commit together, exactly once. If the job has
         gone to another worker this raises `LeaseLost`, which rolls your transaction back.
+        Await it, or in a sync handler pass it to `wait`. A sync connection is used in the calling thread.
         """
-        await self._running.complete_in(conn, storable.result_json(result))
+        sync = caller.blocks(conn)
+        completion = self._running.complete_in(conn, storable.result_json(result))
+        if not sync:
+            return completion
+        # Now, because `wait` would move it to the loop's thread, where Django has another connection.
+        finish(completion)
+        return asyncio.sleep(0)
 
     def mark_done(self, *items: object) -> None:
         """Leave these items of an appended list out of any later attempt. It is saved when this one ends."""

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
-from jobyard import Client, DatabaseUnavailable, Retry, chain, every, job
+from jobyard import Client, DatabaseUnavailable, Retry, SyncClient, chain, every, job
 from jobyard.store.database import Database
 from jobyard.store.migrate import migrate
 from tests.support import eventually, reaches, seconds
@@ -105,3 +106,12 @@ async def test_the_whole_lifecycle_works_through_a_transaction_pooler(sql, proxy
         left_behind = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"
         await eventually(lambda: sql.fetchval(f"SELECT ({left_behind}) = 0"))
     assert {counting.runs[n] for n in range(100)} == {1}
+
+
+async def test_the_sync_client_works_through_a_transaction_pooler(sql, proxy, tmp_path, counting):
+    def work(url):
+        with SyncClient(url) as yard, ThreadPoolExecutor(3) as threads:
+            return list(threads.map(lambda n: yard.get(yard.enqueue(counting.bind(n)).id).state, range(40)))
+
+    with pgbouncer(proxy, await sql.fetchval("SELECT current_database()"), tmp_path, pool_size=3) as url:
+        assert await asyncio.to_thread(work, url) == ["available"] * 40

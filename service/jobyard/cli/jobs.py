@@ -9,6 +9,7 @@ from typing import Any
 import click
 import msgspec
 
+from jobyard.cli.enqueue import enqueue, reschedule
 from jobyard.cli.operating import (
     Report,
     action_command,
@@ -57,9 +58,9 @@ def job_table(found: list[JobSummary], moment: datetime, *, empty: str) -> list[
     return table(("id", "type", "queue", "state", "group", "enqueued", "last error"), rows, empty=empty)
 
 
-@click.group()
+@click.group(commands=[enqueue, reschedule])
 def jobs() -> None:
-    """Find, inspect, retry and cancel jobs."""
+    """Enqueue, find, inspect, retry, reschedule and cancel jobs."""
 
 
 @jobs.command("list")

@@ -4,6 +4,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from jobyard import settings
+from jobyard.blocking import blocking
 from jobyard.info import Enqueued
 from jobyard.schedule.declare import Schedule
 from jobyard.schedule.info import ScheduleInfo
@@ -58,3 +59,19 @@ class Schedules:
     async def delete(self, name: str) -> None:
         """Delete a schedule, but not its jobs. Code that still declares it unchanged does not bring it back."""
         await schedules.delete(self._by, name)
+
+
+class SyncSchedules:
+    """`SyncClient.schedules`."""
+
+    def __init__(self, inner: Schedules) -> None:
+        self._inner = inner
+
+    save = blocking(Schedules.save)
+    get = blocking(Schedules.get)
+    list = blocking(Schedules.list)
+    reschedule = blocking(Schedules.reschedule)
+    pause = blocking(Schedules.pause)
+    resume = blocking(Schedules.resume)
+    run = blocking(Schedules.run)
+    delete = blocking(Schedules.delete)

@@ -126,6 +126,11 @@ class Address:
             "timeout": max(int(parameters["connect_timeout"]), 0) or None,
         }
 
+    def libpq_parameters(self) -> dict[str, str]:
+        """The same arguments, for `psycopg.connect`."""
+        wanted = {"host", "port", "user", "password", "dbname", "connect_timeout", *_PASSED_ON}
+        return {name: value for name, value in self._parameters if name in wanted}
+
     @property
     def url(self) -> str:
         """A URL that reads back as this address, password included. It is for a child process's environment."""

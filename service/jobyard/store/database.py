@@ -20,7 +20,8 @@ DEADLINE = 15.0
 MISSING_SCHEMA_STATES = ("3F000", "42P01")  # invalid_schema_name, undefined_table
 # Connection exceptions, failed logins, no such database, no resources, shutdown, a read-only server.
 _UNAVAILABLE_STATES = ("08", "28", "3D", "53", "57P", "25006")
-_GAVE_WAY_STATES = ("40P01", "55P03")  # deadlock_detected, lock_not_available
+GAVE_WAY_STATES = ("40P01", "55P03")  # deadlock_detected, lock_not_available
+PATIENT_TRIES = 10
 
 
 @lru_cache(maxsize=1024)
@@ -83,7 +84,7 @@ class Connection:
         A statement that gave way to another's locks changed nothing, so if `patient` it is sent again.
         """
         sql = in_schema(sql, self.database.schema)
-        return await self.use(lambda driver: driver.fetch(sql, *args), deadline, 10 if patient else 1)
+        return await self.use(lambda driver: driver.fetch(sql, *args), deadline, PATIENT_TRIES if patient else 1)
 
     async def use(self, work: Callable[[Driver], Awaitable[T]], deadline: float = DEADLINE, tries: int = 1) -> T:
         while True:
@@ -93,7 +94,7 @@ class Connection:
                     self._driver = await self._dial(deadline)
                 return await self._within(self._driver, work, deadline)
             except DRIVER_ERRORS as error:
-                if tries and getattr(error, "sqlstate", None) in _GAVE_WAY_STATES:
+                if tries and getattr(error, "sqlstate", None) in GAVE_WAY_STATES:
                     continue
                 failure = self.database.explain(error)
             # Raised out here so that the driver's error, which may quote the URL, is not chained to it.
@@ -161,6 +162,10 @@ class Pool:
         """The first column of the first row, or None."""
         rows = await self.fetch(sql, *args, deadline=deadline)
         return rows[0][0] if rows else None
+
+    async def sleep(self, seconds: float) -> None:
+        """For code that waits between statements, which may have no event loop: see `BlockingPool`."""
+        await asyncio.sleep(seconds)
 
     async def check_schema(self) -> None:
         """Raise unless the database can be reached and its schema is the one that this version needs."""

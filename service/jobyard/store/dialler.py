@@ -10,6 +10,7 @@ from jobyard.store.address import Address
 
 Driver: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 DRIVER_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+READ_COMMITTED = "SET default_transaction_isolation = 'read committed'"
 
 
 class Dialler:
@@ -62,11 +63,14 @@ class Dialler:
         # The functions rely on each statement seeing what was committed before it began.
         if await _holds(driver, "current_setting('transaction_isolation') <> 'read committed'"):
             if self.pooled:
-                raise DatabaseError(
-                    "Through a pooler, jobyard needs READ COMMITTED to be its role's default. Run: "
-                    "ALTER ROLE ... SET default_transaction_isolation = 'read committed'"
-                )
-            await driver.execute("SET default_transaction_isolation = 'read committed'")
+                raise wrong_isolation()
+            await driver.execute(READ_COMMITTED)
+
+
+def wrong_isolation() -> DatabaseError:
+    return DatabaseError(
+        f"Through a pooler, jobyard needs READ COMMITTED to be its role's default. Run: ALTER ROLE ... {READ_COMMITTED}"
+    )
 
 
 async def _holds(driver: Driver, condition: str) -> bool:

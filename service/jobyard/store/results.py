@@ -1,6 +1,5 @@
 """Waiting for a job's or a workflow's result."""
 
-import asyncio
 from datetime import timedelta
 from time import monotonic
 from typing import Any
@@ -37,7 +36,7 @@ async def wait_for_result(pool: Pool, some_id: UUID | str, timeout: timedelta | 
             pass
         if monotonic() >= ends_at:
             raise ResultTimeout(f"{checked} has not finished after {format_duration(patience)}. It goes on; ask again.")
-        await asyncio.sleep(min(gap, ends_at - monotonic()))
+        await pool.sleep(min(gap, ends_at - monotonic()))
         gap = min(gap * 1.3, _LONGEST_GAP)
 
 

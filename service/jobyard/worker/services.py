@@ -139,7 +139,7 @@ class Services:
 
 
 async def require_transaction(conn: object) -> None:
-    if not caller.in_transaction(conn):
+    if not await caller.in_transaction(conn):
         raise InvalidInput("complete_in needs an open transaction. Call it inside the one that holds your writes.")
 
 

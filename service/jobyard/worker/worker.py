@@ -3,8 +3,8 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
 from typing import Literal, TypedDict, TypeVar, Unpack
 
@@ -93,7 +93,7 @@ class Worker:
             if name not in known:
                 raise InvalidInput(f"A worker has no setting {name!r}. {checks.nearest(name, known)}")
             if value is not None:
-                self._given[name] = known[name].get(value)
+                self._given = {**self._given, name: known[name].get(value)}  # A copy of the worker has the old one.
         if url is not None:
             self._address = Address.parse(url)
 
@@ -153,6 +153,25 @@ class Worker:
                     self._stopping, self._stop_requested = None, False
         if self._broken:
             raise self._broken
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Run in the background for the length of a block, such as a web app's lifespan.
+
+        Entering waits until the worker takes jobs, or raises as `run` does. Leaving shuts it down gracefully.
+        """
+        run = asyncio.create_task(self.run(), name="jobyard worker")
+        try:
+            await asyncio.wait([run], timeout=0)
+            while not run.done() and self.why_not_ready():
+                await asyncio.wait([run], timeout=0.01)
+            if run.done():
+                run.result()
+            yield
+        finally:
+            if not run.done():
+                self.stop()
+            await run
 
     def stop(self, *, grace: bool = True) -> None:
         """Make `run` claim no more, let running jobs finish, and return. It is safe from any thread.

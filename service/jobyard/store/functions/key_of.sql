@@ -2,5 +2,6 @@
 CREATE OR REPLACE FUNCTION jobyard.key_of(explicit_key text, unique_by json) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT coalesce(
-        'key:' || explicit_key, 'sha256:' || encode(sha256(convert_to(unique_by::jsonb::text, 'UTF8')), 'hex'))
+        'key:' || explicit_key,
+        'sha256:' || encode(sha256(convert_to(jobyard.trim_numbers(unique_by::jsonb)::text, 'UTF8')), 'hex'))
 $$;

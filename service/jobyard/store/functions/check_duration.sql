@@ -1,0 +1,15 @@
+-- Returns seconds.
+CREATE OR REPLACE FUNCTION jobyard.check_duration(value interval, what text, zero boolean) RETURNS double precision
+LANGUAGE plpgsql AS $$
+DECLARE
+    seconds constant double precision := extract(epoch FROM value);
+BEGIN
+    IF seconds < 0 OR (seconds = 0 AND NOT zero) THEN
+        PERFORM jobyard.refuse(
+            what || CASE WHEN zero THEN ' must be zero or more, not %s.' ELSE ' must be more than zero, not %s.' END,
+            value::text);
+    ELSIF seconds > 36500 * 86400.0 THEN
+        PERFORM jobyard.refuse('%s must be at most 36,500 days.', what);
+    END IF;
+    RETURN seconds;
+END $$;

@@ -1,0 +1,63 @@
+"""`Client` for code that does not await: Django, Flask and scripts."""
+
+from typing import Any, Self
+
+from jobyard.blocking import blocking, finish, like
+from jobyard.client import Client
+from jobyard.schedule.remote import SyncSchedules
+from jobyard.store.blocking_pool import BlockingPool
+from jobyard.store.database import Pool
+
+
+class _BlockingClient(Client):
+    """A `Client` whose coroutines block and never suspend."""
+
+    _blocks = True
+
+    def _new_pool(self) -> Pool:
+        return BlockingPool(self._database(), "client", self._pool_size)
+
+
+class SyncClient:
+    """Every method of `Client`, with the same arguments and errors, blocking until it is done.
+
+    Any number of threads may share one. After a fork the child makes its own connections, and leaves its
+    parent's alone. It starts no thread and no event loop, so middleware and spans are the caller's.
+    Its own connections need psycopg: `pip install 'jobyard[psycopg]'`.
+    """
+
+    @like(Client.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._inner: Client = _BlockingClient(*args, **kwargs)
+
+    def __enter__(self) -> Self:
+        finish(self._inner.__aenter__())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    close = blocking(Client.close)
+    enqueue = blocking(Client.enqueue)
+    enqueue_many = blocking(Client.enqueue_many)
+    get = blocking(Client.get)
+    result = blocking(Client.result)
+    reschedule = blocking(Client.reschedule)
+    retry = blocking(Client.retry)
+    cancel = blocking(Client.cancel)
+    cancel_by_key = blocking(Client.cancel_by_key)
+    delete = blocking(Client.delete)
+    pause = blocking(Client.pause)
+    resume = blocking(Client.resume)
+    limit_queue = blocking(Client.limit_queue)
+    limit_key = blocking(Client.limit_key)
+    get_workflow = blocking(Client.get_workflow)
+    cancel_workflow = blocking(Client.cancel_workflow)
+    retry_group = blocking(Client.retry_group)
+    unlock_group = blocking(Client.unlock_group)
+    cancel_backlog = blocking(Client.cancel_backlog)
+
+    @property
+    def schedules(self) -> SyncSchedules:
+        """Create, list, pause, run and delete schedules."""
+        return SyncSchedules(self._inner.schedules)

@@ -1,0 +1,128 @@
+"""Real workers on real PostgreSQL, with a clock that a test can move."""
+
+import copy
+import secrets
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from jobyard import checks
+from jobyard.client import Client
+from jobyard.cluster import PrivateCluster
+from jobyard.errors import JobyardError
+from jobyard.info import JobInfo
+from jobyard.job import Job
+from jobyard.store.database import Database, Pool
+from jobyard.store.sandbox import drop_schema, shift_clock
+from jobyard.sync_client import SyncClient
+from jobyard.testing.background import run_in_background
+from jobyard.worker import Worker
+
+
+class Clock:
+    """The time by which one schema's jobs are due and expire. It keeps ticking, and workers' leases ignore it."""
+
+    def __init__(self, url: str, schema: str) -> None:
+        self._database = Database.at(url, schema)
+
+    async def advance(self, by: timedelta) -> datetime:
+        """Move it forward for good, and return the new time."""
+        with closing(_pool(self._database)) as pool:
+            await shift_clock(pool, checks.duration(by, "The time to advance by"))
+            now: datetime = await pool.value("SELECT jobyard.clock()")
+            return now
+
+    def advance_sync(self, by: timedelta) -> datetime:
+        return run_in_background(self.advance(by))
+
+
+class Sandbox:
+    """A migrated schema with a name of its own, which lasts for a `with` block, in sync or async code.
+
+    It is made in the database at `url`, where nothing else is touched, or with no URL in a private cluster.
+    The environment's URL is never used.
+    """
+
+    def __init__(self, url: str | None = None) -> None:
+        self.schema = f"jobyard_test_{secrets.token_hex(6)}"
+        self._given = url
+        self._url: str | None = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            url = self._given
+            if url is None:
+                folder = Path(stack.enter_context(TemporaryDirectory(prefix="jobyard-sandbox-")))
+                url = stack.enter_context(PrivateCluster(folder, settings={"fsync": "off"})).url
+            self._url = url
+            stack.callback(setattr, self, "_url", None)
+            self.reset()
+            stack.callback(lambda: run_in_background(self._drop()))
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def url(self) -> str:
+        if self._url is None:
+            raise JobyardError("This sandbox is not open. Use it in a block: with Sandbox() as sandbox: ...")
+        return self._url
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.url, self.schema)
+
+    def client(self) -> Client:
+        """A new client, for `async with`."""
+        return Client(self.url, schema=self.schema)
+
+    def sync_client(self) -> SyncClient:
+        """A new client, for `with`."""
+        return SyncClient(self.url, schema=self.schema)
+
+    def reset(self) -> None:
+        """Start afresh, under the same URL and name: no jobs, schedules or pauses, and the real time."""
+        from jobyard.store.migrate import migrate  # Alembic is slow to load, and most tests need no sandbox.
+
+        run_in_background(self._drop())
+        run_in_background(migrate(self._database))
+
+    async def drain(self, worker: Worker | Iterable[Job[...]]) -> list[JobInfo]:
+        """Run what is due, and whatever that makes due, and return `jobs()`. A job that fails raises nothing.
+
+        Give it your worker, whose own URL and schema are neither used nor changed, or just the job types.
+        """
+        moved = copy.copy(worker) if isinstance(worker, Worker) else Worker(jobs=worker)
+        moved.configure(self.url, schema=self.schema)
+        await moved.run(once=True)
+        return await self.jobs()
+
+    def drain_sync(self, worker: Worker | Iterable[Job[...]]) -> list[JobInfo]:
+        return run_in_background(self.drain(worker))
+
+    async def jobs(self) -> list[JobInfo]:
+        """Every job, live or finished, in the order of enqueueing."""
+        with closing(_pool(self._database)) as pool:
+            rows: list[Any] = await pool.fetch("SELECT * FROM jobyard.any_job ORDER BY seq")
+        return [JobInfo.from_row(row) for row in rows]
+
+    def jobs_sync(self) -> list[JobInfo]:
+        return run_in_background(self.jobs())
+
+    @property
+    def _database(self) -> Database:
+        return Database.at(self.url, self.schema)
+
+    async def _drop(self) -> None:
+        with closing(_pool(self._database)) as pool:
+            await drop_schema(pool)
+
+
+def _pool(database: Database) -> Pool:
+    return Pool(database, "sandbox", 1)

@@ -1,0 +1,181 @@
+"""Runs one handler with no database."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from jobyard import checks, storable
+from jobyard.context import Context
+from jobyard.errors import InvalidInput
+from jobyard.info import Progress
+from jobyard.job import Call
+from jobyard.retry import DEFAULT
+from jobyard.store.batch import Batch
+from jobyard.store.new_job import describe, new_ids
+from jobyard.testing.background import background_loop, run_in_background
+from jobyard.worker import Worker
+from jobyard.worker.handler import Handler
+from jobyard.worker.layers import Layer, Layers
+from jobyard.worker.services import check_follow_up
+from jobyard.workflow import Step
+
+T = TypeVar("T")
+
+
+class Trial:
+    """One attempt at a call. Arguments, state and results pass through JSON, as they do on a worker.
+
+    Whatever the handler raises, `Snooze` and `Discard` too, comes out of `run`, and the trial still tells
+    what happened before that. `worker` lends its middleware, dependencies and retry policy. `deps`, a plain
+    value, stands in for its dependencies, and `middleware` goes inside its middleware. Timeouts do not apply.
+    """
+
+    def __init__(
+        self,
+        call: Call,
+        *,
+        worker: Worker | None = None,
+        deps: object = None,
+        middleware: Sequence[Layer] = (),
+        attempt: int = 1,
+        saved: object = None,
+        parent_results: Sequence[object] = (),
+    ) -> None:
+        if worker and call.type not in worker.program.handlers:
+            raise InvalidInput(f"That worker does not run {call.type}. Add it to its jobs.")
+        lent = worker.program.layers if worker else Layers()
+        self.result: Any = None
+        """What the handler returned, or gave to `complete_in`, as plain JSON data."""
+        self.follow_ups: list[Step] = []
+        self.progress: list[Progress] = []
+        self.saved: Any = msgspec.json.decode(_json(saved, "saved"))
+        """The state that the next attempt would get."""
+        self.done_items: list[Any] = []
+        """What it gave to `mark_done`."""
+        self.completed_in: object = None
+        """The connection that it gave to `complete_in`, on which nothing was run."""
+        self._call = call
+        self._layers = Layers(
+            (*lent.middleware, *middleware), lent.deps if deps is None else lambda _: nullcontext(deps)
+        )
+        self._running = _Running(self, call, worker, attempt, _json(list(parent_results), "parent_results"))
+
+    async def run(self) -> Self:
+        """A sync handler runs in a thread."""
+        running, handler = self._running, self._call.job.handler
+        running.loop = asyncio.get_running_loop()
+        if inspect.iscoroutinefunction(handler):
+            running.task = asyncio.create_task(self._layers.around_async(running, handler, self._call.args))
+            self._keep(await running.task)
+        else:
+            self._keep(await asyncio.to_thread(self._run_plain))
+        return self
+
+    def run_sync(self) -> Self:
+        """A sync handler runs in this thread, so it sees a Django test's transaction."""
+        if inspect.iscoroutinefunction(self._call.job.handler):
+            return run_in_background(self.run())
+        with background_loop() as self._running.loop:
+            self._keep(self._run_plain())
+        return self
+
+    def cancel(self) -> None:
+        """Tell the handler to stop, from any thread: `ctx.cancelled`, its hooks, and a running coroutine's task."""
+        self._running.stop()
+
+    def _run_plain(self) -> object:
+        def call(context: Context[Any], /, **arguments: Any) -> object:
+            result = self._call.job.handler(context, **arguments)
+            # An async function under a plain decorator.
+            return context.wait(result) if inspect.iscoroutine(result) else result
+
+        return self._layers.around_sync(self._running, call, self._call.args, self._running.loop)
+
+    def _keep(self, result: object) -> None:
+        if self.completed_in is None:
+            self.result = msgspec.json.decode(storable.result_json(result) or "null")
+
+
+class _Running:
+    """Stands where the worker does, behind the context, and writes to the trial."""
+
+    loop: asyncio.AbstractEventLoop
+    task: "asyncio.Task[object] | None" = None
+    deps: Any = None
+
+    def __init__(self, trial: Trial, call: Call, worker: Worker | None, attempt: int, parent_results: str) -> None:
+        job = describe(call)
+        inherited = (worker.program.handlers[call.type] if worker else Handler(call.job, DEFAULT)).retry
+        self.max_attempts = call.overrides.get("retry", inherited).over(inherited).max_attempts or 1
+        self.queue = job.queue
+        self.row = {
+            "id": next(new_ids()),
+            "type": job.type,
+            "group_key": job.group_key,
+            "attempt": checks.integer(attempt, "attempt", 1, self.max_attempts),
+            "run_at": job.run_at or datetime.now(UTC),
+            "schedule": None,
+            "workflow_id": None,
+            "meta": _json(job.meta or {}, "meta"),
+            "options": _json(job.options or {}, "options"),
+        }
+        self._trial = trial
+        self._parent_results = parent_results
+        self._hooks: list[Callable[[], object]] = []
+        self._stopped = False
+
+    @property
+    def saved(self) -> str:
+        return _json(self._trial.saved, "saved")
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._call_hooks()
+        if self.task and not self.task.done():
+            self.loop.call_soon_threadsafe(self.task.cancel)
+
+    def notice_stop(self) -> bool:
+        return self._stopped
+
+    def on_stop(self, hook: Callable[[], object]) -> None:
+        self._hooks.append(hook)
+        self._call_hooks()
+
+    def mark_done(self, items: list[bytes]) -> None:
+        self._trial.done_items.extend(map(msgspec.json.decode, items))
+
+    def report(self, progress: str) -> None:
+        self._trial.progress.append(msgspec.json.decode(progress, type=Progress))
+
+    def follow_up(self, item: Step) -> None:
+        check_follow_up(Batch([item]))
+        self._trial.follow_ups.append(item)
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        if asyncio._get_running_loop() is self.loop:
+            coroutine.close()
+            raise InvalidInput("ctx.wait is for sync handlers. In an async one, use await.")
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+
+    async def save(self, state: str) -> None:
+        self._trial.saved = msgspec.json.decode(state)
+
+    async def parent_results(self) -> str:
+        return self._parent_results
+
+    async def complete_in(self, conn: object, result: str | None) -> None:
+        self._trial.completed_in, self._trial.result = conn, msgspec.json.decode(result or "null")
+
+    def _call_hooks(self) -> None:
+        while self._stopped and self._hooks:
+            if inspect.iscoroutine(work := self._hooks.pop(0)()):
+                asyncio.run_coroutine_threadsafe(work, self.loop)
+
+
+def _json(value: object, what: str) -> str:
+    return storable.to_json(storable.to_plain(value, what), what).decode()
