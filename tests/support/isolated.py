@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import asyncpg
+import psycopg
 from opentelemetry import trace
 
 from jobyard import Discard, Retry, Snooze, Worker, job
@@ -75,6 +76,15 @@ async def commit(ctx, url: str):
         await conn.execute("CREATE TABLE written ()")
         ctx.follow_up(echo.bind("after"))
         await ctx.complete_in(conn, "committed")
+    os._exit(0)
+
+
+@job("commit.sync", process=True, retry=Retry(max_attempts=1))
+def commit_sync(ctx, url: str):
+    with psycopg.connect(url) as conn:
+        conn.execute("CREATE TABLE written ()")
+        ctx.follow_up(echo.bind("after"))
+        ctx.wait(ctx.complete_in(conn, "committed"))
     os._exit(0)
 
 

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from jobyard import InvalidInput, Unique, Worker, chain, job
 from jobyard.telemetry import tracing
 from tests.support import eventually, isolated, reaches, seconds
-from tests.support.isolated import commit, echo, fail, hang, inspect, resume
+from tests.support.isolated import echo, fail, hang, inspect, resume
 from tests.support.processes import alive
 
 SCRIPT = """
@@ -80,10 +80,11 @@ async def test_progress_saved_state_done_items_and_follow_ups_cross_over(yard, s
     assert (await reaches(yard, follow_up, "completed")).result == ["half", [2]]
 
 
-async def test_a_childs_own_transaction_completes_its_job_though_it_then_dies(yard, start_worker, sql, url):
+@pytest.mark.parametrize("commit", [isolated.commit, isolated.commit_sync], ids=repr)
+async def test_a_childs_own_transaction_completes_its_job_though_it_then_dies(yard, start_worker, sql, url, commit):
     worker = await start_worker(commit)
     done = await reaches(yard, await yard.enqueue(commit.bind(url)), "completed")
-    await eventually(lambda: worker.metrics.series("default", "commit").completed)
+    await eventually(lambda: worker.metrics.series("default", commit.name).completed)
     assert (done.result, done.errors) == ("committed", [])
     assert await sql.fetchval("SELECT to_regclass('written') IS NOT NULL")
     assert await sql.fetchval("SELECT count(*) FROM jobyard.jobs WHERE type = 'echo'") == 1
