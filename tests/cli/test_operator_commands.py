@@ -34,7 +34,7 @@ async def test_a_queue_is_paused_listed_and_resumed(run, yard):
     await yard.enqueue(echo.bind())
     assert await run("queues", "pause", " Mail ") == "Paused mail.\n"
     [queue] = (await run("queues", "list", "--json"))["items"]
-    assert (queue["name"], queue["jobs"]["available"], queue["paused_at"] is not None) == ("mail", 1, True)
+    assert (queue["name"], queue["jobs"]["available"], queue["pause"] is not None) == ("mail", 1, True)
     assert (await run("queues", "list")).splitlines()[1].split()[:2] == ["mail", "paused"]
     assert await run("queues", "resume", "mail", "--json") == {"queue": "mail", "paused": False, "changed": True}
     assert "No job or worker has used that queue" in await run("queues", "pause", "mial")

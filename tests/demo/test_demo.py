@@ -7,7 +7,8 @@ from tests.demo.local import column
 from tests.support import eventually, reaches
 
 DEAD = "SELECT id FROM jobyard.jobs WHERE dead_letter"
-PER_ROUND = 7
+DAY_CLOSED = "name = 'Close the day' AND state = 'completed'"
+PER_ROUND = 8
 
 
 async def a_round_of_dead_letters(url, besides=()):
@@ -21,7 +22,7 @@ async def test_the_demo_has_failures_to_investigate_and_retrying_mends_each(loca
     async with Client(own) as yard:
         dead = [await yard.get(job_id) for job_id in await a_round_of_dead_letters(own)]
         kinds = {letter.errors[-1].type.rpartition(".")[2]: letter for letter in dead}
-        assert kinds.keys() == {"DeliveryFailed", "Discard", "MissingRate", "EOFError", "TimeoutError"}
+        assert kinds.keys() == {"DeliveryFailed", "Discard", "MissingRate", "EOFError", "TimeoutError", "TillMismatch"}
         assert all("jobyard_web/demo/" in letter.errors[-1].traceback for letter in dead)
         assert column(own, "SELECT id FROM jobyard.jobs WHERE state = 'retryable'")
 
@@ -38,6 +39,7 @@ async def test_the_demo_has_failures_to_investigate_and_retrying_mends_each(loca
                 await yard.retry(letter.id)
         for job_id in [*(letter.id for letter in dead), *backlog]:
             await reaches(yard, job_id, "completed")
+        await eventually(lambda: column(own, f"SELECT 1 FROM jobyard.workflow WHERE {DAY_CLOSED}"))
 
     metrics = await running.get("/metrics")
     assert re.search(r'jobyard_jobs_completed_total\{queue="ledger",type="ledger.post"\} [1-9]', metrics)

@@ -95,7 +95,7 @@ async def test_a_queue_whose_oldest_job_has_waited_long_is_behind(yard, start_wo
     await reaches(yard, await yard.enqueue(hold.bind()), "active")
     await yard.enqueue(echo.bind())
     await advance_clock(minutes=2)
-    assert await causes() == [("slow", "mail")]
+    assert await causes() == [("growing", "mail")]
 
 
 async def test_a_silent_worker_is_lost_even_with_nobody_left_to_say_so(yard, sql, pool, causes, why):
@@ -115,5 +115,5 @@ async def test_throughput_counts_what_ran_within_its_period(yard, pool, start_wo
     await dead_letters(yard, 2)
     await advance_clock(hours=3)
     await reaches(yard, await yard.enqueue(echo.bind()), "completed")
-    totals = {name: Outcomes.total((await throughput(pool, period)).of()) for name, period in PERIODS.items()}
+    totals = {name: Outcomes.total((await throughput(pool, period)).values()) for name, period in PERIODS.items()}
     assert {name: (t.completed, t.failed) for name, t in totals.items()} == {"1h": (1, 0), "24h": (1, 2), "7d": (1, 2)}

@@ -1,25 +1,33 @@
 """What all requests share."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from prometheus_client.registry import Collector
 
 from jobyard.operations.cache import Cached
+from jobyard.operations.history import History, read_history
 from jobyard.operations.schedules import measure_schedules
 from jobyard.operations.snapshot import Snapshots
-from jobyard.operations.throughput import PERIODS, throughput
+from jobyard.operations.throughput import PERIODS
 from jobyard.store.database import Database, Pool
+from jobyard_web import settings
 from jobyard_web.background import Background
+from jobyard_web.census_taker import CensusTaker
 
 
 class Backend:
     """It connects when a request first needs to, so it works where start-up hooks never run."""
 
     def __init__(self, database: Database, collectors: Sequence[Collector]) -> None:
-        self.pool = Pool(database, "web", 4)
-        self.background = Background()
+        self.pool = Pool(database, "web", 6)
+        census = CensusTaker(self.pool)
+        self.background = Background(census)
         self.collectors = collectors
-        self.snapshots = Snapshots(self.pool)
+        self.snapshots = Snapshots(self.pool, census)
         self.schedules = Cached(partial(measure_schedules, self.pool))
-        self.throughput = {name: Cached(partial(throughput, self.pool, period)) for name, period in PERIODS.items()}
+        self.trace_url = settings.TRACE_URL.find()
+        self.history = lru_cache(maxsize=64)(self._history)
+
+    def _history(self, period: str, queue: str, job_type: str) -> Cached[History]:
+        return Cached(partial(read_history, self.pool, PERIODS[period], queue, job_type), at_least=3)

@@ -20,6 +20,7 @@ class DatabaseMetrics(Collector):
         if snapshot is None:
             return
 
+        census = snapshot.census
         jobs = GaugeMetricFamily("jobyard_queue_jobs", "Unfinished jobs.", labels=("queue", "state"))
         age, paused, dead, workers = (
             GaugeMetricFamily(name, meaning, labels=("queue",))
@@ -37,9 +38,15 @@ class DatabaseMetrics(Collector):
             paused.add_metric((queue.name,), queue.paused_at is not None)
             dead.add_metric((queue.name,), queue.dead_letters)
             workers.add_metric((queue.name,), queue.workers)
-        yield from (jobs, age, paused, dead, workers)
+        yield from (paused, workers)
+        yield GaugeMetricFamily("jobyard_workers", "Live workers.", len(snapshot.live_workers))
+        yield GaugeMetricFamily("jobyard_workflows_failed", "Workflows held by a failure.", census.failed_workflows)
+        if not census.exact:  # An alert on an estimate could fire or clear for nothing.
+            return
+        since = (snapshot.now - census.at).total_seconds()
+        yield GaugeMetricFamily("jobyard_counts_age_seconds", "How long ago the jobs were counted.", since)
+        yield from (jobs, age, dead)
         yield GaugeMetricFamily("jobyard_groups_locked", "Groups stopped by a failure.", snapshot.locked_groups)
         yield GaugeMetricFamily(
             "jobyard_groups_blocked_jobs", "Jobs that wait in locked groups.", snapshot.jobs_behind_locks
         )
-        yield GaugeMetricFamily("jobyard_workers", "Live workers.", len(snapshot.live_workers))

@@ -34,8 +34,17 @@ def header(value: object, what: str) -> str:
     return name
 
 
+def trace_template(value: object, what: str) -> str:
+    template = text(value, what)
+    if not re.match(r"https?://", template, re.IGNORECASE) or "{trace_id}" not in template:
+        example = "http://localhost:16686/trace/{trace_id}"
+        raise InvalidInput(f"{what} must be an http or https URL with {{trace_id}} in it, such as {example}.")
+    return template
+
+
 HOST = Setting("host", text, "127.0.0.1", "The address for the console. Any but loopback needs a login.")
 PORT = Setting("port", whole_number(0, 65535), "8080", "The port for the console. 0 takes any free one.")
+TRACE_URL = Setting("trace_url", trace_template, None, "The address of a trace, with {trace_id} in place of its id.")
 OPEN_METRICS = Setting("open_metrics", switch, "false", "Whether /metrics needs no token when there is a login.")
 SESSION_LIFETIME = Setting("session_lifetime", duration(60), "12h", "How long a user stays signed in.")
 TRUSTED_PROXIES = Setting(

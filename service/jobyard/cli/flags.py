@@ -45,16 +45,20 @@ def config_flag(command: F) -> F:
     return click.option("--config", metavar="FILE", help=advice, expose_value=False, callback=choose)(command)
 
 
+def exported_flag(setting: Setting[Any], metavar: str) -> Callable[[F], F]:
+    """It sets its variable, and so holds for the whole process and any that it starts."""
+
+    def export(_context: click.Context, _flag: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            os.environ[setting.variable] = value
+
+    advice = f"{setting.help} [{setting.variable}]"
+    return click.option(setting.flag, metavar=metavar, help=advice, callback=export, expose_value=False)
+
+
 def masking_flags(command: F) -> F:
-    """They set their variables, and so hold for the whole process and any that it starts."""
-
-    def export(_context: click.Context, flag: click.Parameter, names: str | None) -> None:
-        if names is not None:
-            os.environ[f"JOBYARD_{flag.name}".upper()] = names
-
     for setting in (settings.MASK_EXEMPT, settings.MASK_NAMES):
-        advice = f"{setting.help} [{setting.variable}]"
-        command = click.option(setting.flag, metavar="NAMES", help=advice, callback=export, expose_value=False)(command)
+        command = exported_flag(setting, "NAMES")(command)
     return command
 
 

@@ -1,5 +1,6 @@
 """`jobyard jobs`."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -25,8 +26,8 @@ from jobyard.info import STATES, Failure, JobInfo
 from jobyard.operations.jobs import JobFilter, JobSummary, get_job, list_jobs
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import now
-from jobyard.operations.waiting import why_waiting
-from jobyard.operations.wording import REASONS, relative
+from jobyard.operations.waiting import Wait, twin_of, why_waiting
+from jobyard.operations.wording import REASONS, limit, relative
 from jobyard.store import actions
 from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
@@ -81,7 +82,7 @@ async def list_(pool: Pool, limit: int, after: str | None, **wanted: str | None)
 async def show(pool: Pool, job_id: str) -> Report:
     """One job, with its attempts and why it waits. Secret-looking values are masked."""
     detail = await get_job(pool, job_id)
-    job, wait = detail.info, await why_waiting(pool, detail)
+    job, wait, twin = detail.info, await why_waiting(pool, detail), await twin_of(pool, detail)
     facts = {
         "id": job.id,
         "type": job.type,
@@ -89,6 +90,12 @@ async def show(pool: Pool, job_id: str) -> Report:
         "state": f"{job.state} (a dead letter)" if job.dead_letter else job.state,
         "why": wait.sentence if wait else REASONS.get(job.reason or "", job.reason),
         "waits for": wait and wait.blocker,
+        "remedy": wait and _remedy(job, wait),
+        "twin": twin and f"{twin.id}. {twin.sentence}",
+        "workflow": job.workflow_id and f"{job.workflow_id}, step {detail.step}",
+        "flags": ", ".join(job.flags) or None,
+        "limit": f"{detail.limit_key}: {limit(detail.allowance.limit)}" if detail.allowance else detail.limit_key,
+        "progress": job.progress and f"{job.progress.fraction:.0%} {job.progress.message or ''}",
         "group": f"{job.group} (locked by this job)" if detail.locks_group else job.group,
         "worker": detail.worker,
         "enqueued": job.created_at.isoformat(" ", "seconds"),
@@ -100,7 +107,8 @@ async def show(pool: Pool, job_id: str) -> Report:
     }
     lines = [*(f"{name:<10} {value}" for name, value in facts.items() if value is not None), *_attempts(job)]
     fields = msgspec.to_builtins(job, builtin_types=[Decimal])
-    return Report({**fields, "locks_group": detail.locks_group, "worker": detail.worker, "waiting": wait}, lines)
+    more = {"locks_group": detail.locks_group, "worker": detail.worker, "limit_key": detail.limit_key}
+    return Report({**fields, **more, "waiting": wait, "twin": twin}, lines)
 
 
 @jobs.command()
@@ -117,6 +125,20 @@ async def retry(by: Operator, ids: tuple[str, ...]) -> Report:
 async def cancel(by: Operator, ids: tuple[str, ...]) -> Report:
     """Cancel waiting jobs, and tell running ones to stop. A cancelled job can be retried."""
     return await each_job(ids, partial(actions.cancel_job, by), "Cancelled")
+
+
+def _remedy(job: JobInfo, wait: Wait) -> str | None:
+    """The command that removes the obstacle, where one does."""
+    commands = {
+        "backing_off": ("jobs", "retry", job.id),
+        "not_due": ("jobs", "retry", job.id),
+        "paused": ("queues", "resume", job.queue),
+        "group_locked": ("jobs", "retry", wait.blocker),
+        "workflow_failed": ("jobs", "retry", wait.blocker),
+        "no_worker": ("worker", "MODULE:WORKER", "--queues", job.queue),
+        "quiet": ("workers", "resume", wait.worker and wait.worker.id),
+    }
+    return shlex.join(map(str, ("jobyard", *commands[wait.cause]))) if wait.cause in commands else None
 
 
 def _attempts(job: JobInfo) -> Iterator[str]:

@@ -21,6 +21,7 @@ _OWN = {
     "users": "jobyard.cli.users:users",
     "worker": "jobyard.cli.worker:worker",
     "workers": "jobyard.cli.workers:workers",
+    "workflows": "jobyard.cli.workflows:workflows",
 }
 
 

@@ -7,20 +7,20 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_SHORTEST_LIFE = 1.0
 _LONGEST_LIFE = 30.0
 _REST = 20
 _CHEAP = 0.25
 
 
 class Cached(Generic[T]):
-    """Keeps a value for 20 times as long as it took to read, from 1 s to 30 s.
+    """Keeps a value for 20 times as long as it took to read, from `at_least` seconds to 30.
 
     So however many pages are open, the read keeps the database busy for about a twentieth of the time.
     """
 
-    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
+    def __init__(self, read: Callable[[], Awaitable[T]], *, at_least: float = 1) -> None:
         self._read = read
+        self._shortest_life = at_least
         self._turn = asyncio.Lock()
         self._value: T | None = None
         self._cost = self._expires = self._changed = self._began = 0.0
@@ -32,7 +32,7 @@ class Cached(Generic[T]):
                 began = time.monotonic()
                 self._value = await self._read()
                 self._began, self._cost = began, time.monotonic() - began
-                self._expires = time.monotonic() + min(max(self._cost * _REST, _SHORTEST_LIFE), _LONGEST_LIFE)
+                self._expires = time.monotonic() + min(max(self._cost * _REST, self._shortest_life), _LONGEST_LIFE)
             return self._value
 
     def outdate(self) -> None:

@@ -29,6 +29,7 @@ from jobyard import checks
 from jobyard.errors import NotFound
 from jobyard.info import STATES, UNFINISHED, Failure, JobInfo, State
 from jobyard.operations import payloads, search
+from jobyard.operations.holds import Allowance, allowance
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
@@ -257,6 +258,8 @@ class JobDetail:
     """It waits for its workflow or, outside one, to be activated."""
     step: int | None
     limit_key: str | None
+    allowance: Allowance | None
+    """What its key's limit allows now."""
     throttled: bool
     """Its key's limit has set it aside."""
     unique_key: str | None
@@ -269,12 +272,14 @@ class JobDetail:
 async def get_job(pool: Pool, job_id: UUID | str) -> JobDetail:
     wanted = checks.job_id(job_id)
     runner = select(worker.c.name).where(worker.c.id == any_job.c.worker_id).scalar_subquery()
-    rows = await fetch(pool, select(any_job, runner.label("runner")).where(any_job.c.id == wanted))
+    declared = any_job.c.options["limit"].label("declared")
+    rows = await fetch(pool, select(any_job, runner.label("runner"), declared).where(any_job.c.id == wanted))
     if not rows:
         raise NotFound(f"There is no job {wanted}. It may have been deleted, or be past retention.")
     row = rows[0]
     args, meta, result = payloads.masked(row["args"], row["meta"], row["result"])
     bare = JobInfo.from_row({**row, "args": "null", "meta": None, "result": None})
     info = replace(bare, args=args, meta=meta or {}, result=result)
-    same = JobDetail.__dataclass_fields__.keys() - {"info", "worker"}
-    return JobDetail(info=info, worker=row["runner"], **{name: row[name] for name in same})
+    allowed = row["limit_key"] and await allowance(pool, "key", row["limit_key"], row["declared"])
+    same = JobDetail.__dataclass_fields__.keys() - {"info", "worker", "allowance"}
+    return JobDetail(info=info, worker=row["runner"], allowance=allowed, **{name: row[name] for name in same})

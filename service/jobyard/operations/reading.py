@@ -8,19 +8,27 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ClauseElement, ColumnElement, DateTime, FromClause, bindparam, func, select
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
+from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard.store.database import Pool, Row
 
 T = TypeVar("T")
 
 PAGE_SIZE = 50
+DEADLINE = 5.0
 CLOCK = func.jobyard.clock(type_=DateTime(timezone=True))
 _DIALECT = PGDialect_asyncpg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
 
-async def fetch(pool: Pool, statement: ClauseElement, *, deadline: float = 5) -> list[Row]:
+def compiled(statement: ClauseElement) -> ExpandedState:
+    """Building and compiling can cost more than running. What every page asks is put through this once."""
+    state: ExpandedState = statement.compile(dialect=_DIALECT).construct_expanded_state()  # type: ignore[attr-defined]
+    return state
+
+
+async def fetch(pool: Pool, statement: ClauseElement | ExpandedState, *, deadline: float = DEADLINE) -> list[Row]:
     """Values come as asyncpg gives them, so JSON is text. The deadline includes the wait for a connection."""
-    expanded = statement.compile(dialect=_DIALECT).construct_expanded_state()  # type: ignore[attr-defined]
+    expanded = statement if isinstance(statement, ExpandedState) else compiled(statement)
     try:
         async with asyncio.timeout(deadline):
             return await pool.fetch(expanded.statement, *expanded.positional_parameters, deadline=deadline)
@@ -28,8 +36,11 @@ async def fetch(pool: Pool, statement: ClauseElement, *, deadline: float = 5) ->
         raise pool.database.explain(error) from None
 
 
+_NOW = compiled(select(CLOCK))
+
+
 async def now(pool: Pool) -> datetime:
-    found: datetime = (await fetch(pool, select(CLOCK)))[0][0]
+    found: datetime = (await fetch(pool, _NOW))[0][0]
     return found
 
 

@@ -1,57 +1,96 @@
 """The state of every queue, at a moment."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
+from typing import Protocol
 
 from sqlalchemy import func, select
 
 from jobyard.info import UNFINISHED
+from jobyard.limit import Limit
 from jobyard.operations.cache import Cached
-from jobyard.operations.groups import in_line, is_lock
-from jobyard.operations.reading import CLOCK, fetch, in_state, now
-from jobyard.operations.schedules import count_schedules
-from jobyard.operations.throughput import Outcomes, Period, Throughput, throughput
+from jobyard.operations.census import Census, QueueCount, take_census
+from jobyard.operations.holds import Pause, limit_from
+from jobyard.operations.reading import DEADLINE, compiled, fetch
 from jobyard.operations.workers import WorkerInfo, list_workers
-from jobyard.store import tables
 from jobyard.store.database import Pool
-from jobyard.store.tables import live_job
+from jobyard.store.tables import job_limit, queue
 
 RECENT_MINUTES = 5
-_TREND = Period(timedelta(minutes=1), 30)
+STALE_AFTER = timedelta(minutes=2)
+QUICK_BYTES = 4_000_000
+_NOW_AND_SIZE = "SELECT jobyard.clock(), pg_relation_size('jobyard.live_job')"
+_LIMITS = select(job_limit).where(job_limit.c.scope == "queue").subquery()
+_QUEUES = compiled(
+    select(
+        func.coalesce(queue.c.name, _LIMITS.c.name).label("name"),
+        *(column for column in queue.c if column.name != "name"),
+        *_LIMITS.c["concurrency", "rate", "per"],
+    ).select_from(queue.outerjoin(_LIMITS, _LIMITS.c.name == queue.c.name, full=True))
+)
+_NO_JOBS = QueueCount()
 
 
 @dataclass(frozen=True)
 class QueueInfo:
     name: str
-    paused_at: datetime | None
+    pause: Pause | None
+    limit: Limit | None
     jobs: dict[str, int]
     """By state, for each of the five unfinished states."""
+    held: int
+    """The pending jobs that wait for their workflow or to be activated."""
+    throttled: int
+    """The pending jobs that wait for their key's limit. The rest wait for their group."""
     dead_letters: int
     locked_groups: int
     """How many of its dead letters lock a group."""
     due: dict[str, int]
-    """By type, the jobs whose time has come and that have not started, also those that wait for their group."""
+    """By type, the jobs whose time has come and that have not started. Those that are held are left out."""
+    backlog: int
+    """The due jobs that are not behind a lock: what workers can clear by themselves."""
     oldest_age_seconds: float
-    """How long the job that has been ready for longest has been due. 0 if none is ready."""
+    """How long the oldest job of the backlog has been due. 0 if there is none."""
+    in_rate: float
+    """Jobs that became due, a minute. A retry counts."""
+    out_rate: float
+    """Attempts that completed or failed, a minute."""
     workers: int
     """How many workers take jobs from it."""
-    recent: Outcomes
-    """Of this minute and the four before."""
+    recent_completed: int
+    """In this minute and the four before, as is the next."""
+    recent_errors: int
+
+    @property
+    def paused_at(self) -> datetime | None:
+        return self.pause.at if self.pause else None
+
+    @property
+    def clears_in_seconds(self) -> float | None:
+        """At these rates. None if there is no backlog, or it is not shrinking by at least a twentieth of the flow."""
+        gain = self.out_rate - self.in_rate
+        return 60 * self.backlog / gain if self.backlog and gain > self.out_rate / 20 else None
 
 
 @dataclass(frozen=True)
 class Snapshot:
     now: datetime
-    counted_at: datetime
-    """When the jobs were counted. Pauses and workers are as of `now`."""
+    census: Census
+    """Jobs are as it counted them. Pauses, limits and workers are as of `now`."""
+    large: bool
+    """There are too many jobs to count while a request waits."""
     queues: list[QueueInfo]
     workers: list[WorkerInfo]
-    jobs_behind_locks: int
-    trend: Throughput
-    schedules: Counter[str]
-    """How many have each standing."""
+
+    @property
+    def stale(self) -> bool:
+        return self.now - self.census.at > STALE_AFTER
+
+    @property
+    def schedules(self) -> Counter[str]:
+        """How many have each standing."""
+        return self.census.schedules
 
     @property
     def dead_letters(self) -> int:
@@ -62,100 +101,79 @@ class Snapshot:
         return sum(queue.locked_groups for queue in self.queues)
 
     @property
+    def jobs_behind_locks(self) -> int:
+        return sum(count.behind_locks for count in self.census.queues.values())
+
+    @property
     def live_workers(self) -> list[WorkerInfo]:
         return [worker for worker in self.workers if worker.live]
 
     def jobs(self, state: str) -> int:
         return sum(queue.jobs[state] for queue in self.queues)
 
-
-@dataclass
-class _Tally:
-    states: Counter[str] = field(default_factory=Counter)
-    due: Counter[str] = field(default_factory=Counter)
-    locks: int = 0
-    oldest_age: float = 0
+    def counted(self, queue: str) -> QueueCount:
+        return self.census.queues.get(queue, _NO_JOBS)
 
 
-@dataclass(frozen=True)
-class _Census:
-    at: datetime
-    queues: dict[str, _Tally]
-    behind_locks: int
-    trend: Throughput
-    schedules: Counter[str]
+class Taker(Protocol):
+    """Takes the census in the background."""
+
+    def latest(self) -> Census | None: ...
+    def forget(self) -> None: ...
 
 
 class Snapshots:
     """Takes snapshots for any number of readers.
 
-    The counts are exact, because an alert cannot use a capped one. That costs a pass over the unfinished jobs,
-    so it is shared and, as the table grows, made less often.
+    The counts are exact, because an alert cannot use a capped one, and that takes a pass over the unfinished jobs.
+    With a `taker`, nobody waits for more than `QUICK_BYTES` of them: a larger table is counted in the background,
+    and until that is first done, the counts are estimated from a sample of that size.
     """
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, taker: Taker | None = None) -> None:
         self._pool = pool
-        self._census = Cached(partial(_take_census, pool))
+        self._taker = taker
+        self._percent = 100.0
+        self._quick = Cached(lambda: take_census(pool, self._percent))
 
     def outdate(self) -> None:
-        self._census.outdate()
+        self._quick.outdate()
 
     async def take(self) -> Snapshot:
         # The cheap reads come first. When the database is down they fail, and nobody queues for the census.
-        pauses: dict[str, datetime | None] = dict(
-            await fetch(self._pool, select(tables.queue.c.name, tables.queue.c.paused_at))
-        )
+        rows = {row["name"]: row for row in await fetch(self._pool, _QUEUES)}
         workers = await list_workers(self._pool)
-        census = await self._census.get()
+        [(moment, size)] = await self._pool.fetch(_NOW_AND_SIZE, deadline=DEADLINE)
+        large, census = size > QUICK_BYTES, None
+        if self._taker and large:
+            self._percent, census = 100 * QUICK_BYTES / size, self._taker.latest()
+        elif self._taker:
+            self._percent = 100
+            self._taker.forget()
+        census = census or await self._quick.get()
+
+        serving = Counter(name for worker in workers for name in worker.queues if worker.serves(name))
         queues = []
-        for name in sorted({*pauses, *census.queues, *census.trend.series}):
-            tally = census.queues.get(name, _Tally())
+        for name in sorted({*rows, *census.queues}):
+            row, count = rows.get(name), census.queues.get(name, _NO_JOBS)
             queues.append(
                 QueueInfo(
                     name=name,
-                    paused_at=pauses.get(name),
-                    jobs={state: tally.states[state] for state in UNFINISHED},
-                    dead_letters=tally.states["discarded"],
-                    locked_groups=tally.locks,
-                    due=dict(+tally.due),
-                    oldest_age_seconds=tally.oldest_age,
-                    workers=sum(worker.serves(name) for worker in workers),
-                    recent=Outcomes.total(census.trend.of(name)[-RECENT_MINUTES:]),
+                    pause=Pause.from_row(row) if row else None,
+                    limit=limit_from(name, row) if row and row["per"] else None,
+                    jobs={state: count.states.get(state, 0) for state in UNFINISHED},
+                    held=count.held,
+                    throttled=count.throttled,
+                    dead_letters=count.states.get("discarded", 0),
+                    locked_groups=count.locks,
+                    due=count.due,
+                    backlog=count.backlog,
+                    oldest_age_seconds=count.oldest_age,
+                    in_rate=count.in_rate,
+                    out_rate=count.out_rate,
+                    workers=serving.get(name, 0),
+                    recent_completed=sum(count.completed[-RECENT_MINUTES:]),
+                    recent_errors=sum(count.errors[-RECENT_MINUTES:]),
                 )
             )
-        moment = await now(self._pool)
-        return Snapshot(moment, census.at, queues, workers, census.behind_locks, census.trend, census.schedules)
-
-
-async def _take_census(pool: Pool) -> _Census:
-    job = live_job.c
-    # Only workers move a job on when its time comes. With none, a due job still says `scheduled`.
-    due = in_state(live_job, "scheduled", "available", "pending", "retryable") & (job.run_at <= CLOCK)
-    rows = await fetch(
-        pool,
-        select(
-            job.queue,
-            job.type,
-            job.state,
-            func.count().label("jobs"),
-            func.count().filter(due).label("due"),
-            func.count().filter(is_lock(live_job)).label("locks"),
-            (CLOCK - func.min(job.run_at).filter(due, ~in_line(live_job))).label("age"),
-        ).group_by(job.queue, job.type, job.state),
-        deadline=30,
-    )
-    queues: dict[str, _Tally] = defaultdict(_Tally)
-    for row in rows:
-        tally = queues[row["queue"]]
-        tally.states[row["state"]] += row["jobs"]
-        tally.due[row["type"]] += row["due"]
-        tally.locks += row["locks"]
-        tally.oldest_age = max(tally.oldest_age, row["age"].total_seconds() if row["age"] else 0)
-
-    behind = 0
-    if any(row["locks"] for row in rows):
-        lock = live_job.alias("lock")
-        blocked = in_line(live_job) & job.group_key.in_(select(lock.c.group_key).where(is_lock(lock)))
-        behind = (await fetch(pool, select(func.count()).where(blocked), deadline=30))[0][0]
-    trend = await throughput(pool, _TREND, by_queue=True)
-    return _Census(await now(pool), dict(queues), behind, trend, await count_schedules(pool))
+        return Snapshot(max(moment, census.at), census, large, queues, workers)

@@ -1,32 +1,62 @@
-"""What finished over time. It reads the per-minute counts, which outlive the jobs."""
+"""What finished over time. It reads the rollup, which outlives the jobs, and the tally that is not yet in it."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import cast, func, literal, select
-from sqlalchemy.dialects.postgresql import INTERVAL
+import msgspec
 
-from jobyard.operations.reading import fetch, now
-from jobyard.store.database import Pool
-from jobyard.store.tables import stats
+from jobyard.operations.reading import DEADLINE, now
+from jobyard.store.database import Pool, Row
 
+PERCENTILES = (50, 95, 99)
+MOST_TYPES = 20
 _ORIGIN = datetime(2000, 1, 1, tzinfo=UTC)
+_HISTOGRAM = msgspec.json.Decoder(dict[int, int])
+
+# $1 is the step, $2 the starts, $3 the queue and $4 the types. An empty name stands for all.
+_POINTS = """
+    SELECT at, type, completed, retried, failed, durations, waits FROM jobyard.rollup
+    WHERE step = $1 AND at = ANY ($2) AND queue = $3 AND type = ANY ($4)
+    UNION ALL
+    SELECT date_bin($1, at, $2[1]), series, sum(completed)::bigint, sum(retried)::bigint, sum(failed)::bigint,
+           jsonb_build_object(coalesce(duration_bucket, 0), sum(timed)),
+           jsonb_build_object(coalesce(wait_bucket, 0), sum(timed))
+    FROM jobyard.tally, unnest($4::text[]) series
+    WHERE at >= $2[1] AND $3 IN ('', queue) AND series IN ('', type) GROUP BY 1, 2, duration_bucket, wait_bucket"""
+_BUSIEST = """
+    SELECT type FROM (
+        SELECT type, completed + retried + failed AS attempts FROM jobyard.rollup
+        WHERE step = $1 AND at = ANY ($2) AND queue = $3 AND type <> ''
+        UNION ALL
+        SELECT type, completed + retried + failed FROM jobyard.tally WHERE at >= $2[1] AND queue = $3
+    ) counted GROUP BY type HAVING sum(attempts) > 0 ORDER BY sum(attempts) DESC, type LIMIT $4"""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcomes:
     completed: int = 0
     retried: int = 0
     failed: int = 0
     """Failed for good."""
-    timed: int = 0
-    duration_seconds: float = 0
-    wait_seconds: float = 0
+    durations: Counter[int] = field(default_factory=Counter)
+    """How many attempts fell into each bucket of time_bucket.sql."""
+    waits: Counter[int] = field(default_factory=Counter)
 
     @classmethod
     def total(cls, parts: Iterable["Outcomes"]) -> "Outcomes":
-        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+        total = cls()
+        for part in parts:
+            total.add(part)
+        return total
+
+    def add(self, more: "Outcomes") -> None:
+        self.completed += more.completed
+        self.retried += more.retried
+        self.failed += more.failed
+        self.durations.update(more.durations)
+        self.waits.update(more.waits)
 
     @property
     def errors(self) -> int:
@@ -37,21 +67,27 @@ class Outcomes:
         return self.completed + self.errors
 
 
+def percentiles(histogram: Counter[int]) -> list[float]:
+    """The seconds at each of `PERCENTILES`, to within 13%. Empty if nothing was timed."""
+    total, seen = histogram.total(), 0
+    found: list[float] = []
+    for bucket in sorted(histogram) if total else ():
+        seen += histogram[bucket]
+        while len(found) < len(PERCENTILES) and 100 * seen >= PERCENTILES[len(found)] * total:
+            found.append(10 ** ((bucket + 0.5 - 40) / 10))
+    return found
+
+
 @dataclass(frozen=True)
 class Period:
     step: timedelta
+    """One of those that fold_tally.sql keeps."""
     steps: int
 
-
-@dataclass(frozen=True)
-class Throughput:
-    starts: list[datetime]
-    """Of each step, oldest first. The last step is still being filled."""
-    series: dict[str, list[Outcomes]]
-    """By queue or, for all together, under the empty name."""
-
-    def of(self, queue: str = "") -> list[Outcomes]:
-        return self.series.get(queue) or [Outcomes()] * len(self.starts)
+    def starts(self, moment: datetime) -> list[datetime]:
+        """Of each step, oldest first. The last holds the moment, and so is still being filled."""
+        latest = _ORIGIN + (moment - _ORIGIN) // self.step * self.step
+        return [latest - back * self.step for back in reversed(range(self.steps))]
 
 
 PERIODS = {
@@ -61,14 +97,25 @@ PERIODS = {
 }
 
 
-async def throughput(pool: Pool, period: Period, *, by_queue: bool = False) -> Throughput:
-    latest = _ORIGIN + (await now(pool) - _ORIGIN) // period.step * period.step
-    starts = [latest - back * period.step for back in reversed(range(period.steps))]
-    start = func.date_bin(literal(period.step, INTERVAL()), stats.c.at, _ORIGIN).label("start")
-    name = (stats.c.queue if by_queue else literal("")).label("name")
-    sums = [cast(func.sum(stats.c[field.name]), stats.c[field.name].type) for field in fields(Outcomes)]
-    recent = select(name, start, *sums).where(stats.c.at >= starts[0], stats.c.at < latest + period.step)
-    series: dict[str, list[Outcomes]] = {}
-    for queue, at, *numbers in await fetch(pool, recent.group_by("name", "start"), deadline=15):
-        series.setdefault(queue, [Outcomes()] * period.steps)[(at - starts[0]) // period.step] = Outcomes(*numbers)
-    return Throughput(starts, series)
+async def throughput(pool: Pool, period: Period, *, queue: str = "", job_type: str = "") -> dict[datetime, Outcomes]:
+    """By the start of each step, oldest first. With no queue or no type, of all."""
+    points = {start: Outcomes() for start in period.starts(await now(pool))}
+    for row in await pool.fetch(_POINTS, period.step, list(points), queue, [job_type], deadline=DEADLINE):
+        if row["at"] in points:
+            points[row["at"]].add(_outcomes(row))
+    return points
+
+
+async def by_type(pool: Pool, period: Period, queue: str) -> dict[str, Outcomes]:
+    """The totals of a queue's `MOST_TYPES` busiest types, busiest first."""
+    where = period.step, period.starts(await now(pool)), queue
+    types = [row[0] for row in await pool.fetch(_BUSIEST, *where, MOST_TYPES, deadline=DEADLINE)]
+    totals: dict[str, Outcomes] = defaultdict(Outcomes)
+    for row in await pool.fetch(_POINTS, *where, types, deadline=DEADLINE):
+        totals[row["type"]].add(_outcomes(row))
+    return {name: totals[name] for name in types}
+
+
+def _outcomes(row: Row) -> Outcomes:
+    histograms = (Counter(_HISTOGRAM.decode(row[name])) for name in ("durations", "waits"))
+    return Outcomes(row["completed"], row["retried"], row["failed"], *histograms)

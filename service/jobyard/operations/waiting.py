@@ -4,48 +4,101 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import ColumnElement, func, select, true, tuple_
 
 from jobyard import checks
 from jobyard.info import UNFINISHED, JobInfo
+from jobyard.operations import wording
 from jobyard.operations.groups import in_line
+from jobyard.operations.holds import Allowance, Pause, allowance
 from jobyard.operations.jobs import JobDetail
-from jobyard.operations.reading import fetch, now
-from jobyard.operations.wording import relative
-from jobyard.operations.workers import list_workers
+from jobyard.operations.reading import fetch, in_state, now
+from jobyard.operations.wording import count, relative
+from jobyard.operations.workers import WorkerInfo, list_workers
+from jobyard.operations.workflows import holdup
 from jobyard.store.database import Pool
 from jobyard.store.tables import live_job, queue
+
+_MOST_AHEAD = 1000
+_other = live_job.c
 
 
 @dataclass(frozen=True)
 class Wait:
     cause: str
-    """`expired`, `backing_off`, `not_due`, `group_locked`, `behind`, `paused`, `no_worker`, `unknown_type`,
-    `slots_busy` or, if nothing holds it back, `runnable`."""
+    """`expired`, `held`, `workflow`, `workflow_failed`, `backing_off`, `not_due`, `group_locked`, `behind`, `paused`,
+    `no_worker`, `unknown_type`, `quiet`, `flagged`, `queue_limit`, `key_limit`, `slots_busy` or, if nothing holds
+    it back, `runnable`."""
     sentence: str
     blocker: UUID | None = None
-    """The job of its group that it waits for."""
+    """The job of its group or its workflow that it waits for."""
+    worker: WorkerInfo | None = None
+    """A quiet worker that would take it."""
+
+
+@dataclass(frozen=True)
+class Twin:
+    id: UUID
+    sentence: str
 
 
 async def why_waiting(pool: Pool, job: JobDetail) -> Wait | None:
     """The first obstacle, in the order in which a job meets them. None if it is running or has finished."""
-    if job.info.state not in UNFINISHED or job.info.state == "active":
+    info = job.info
+    if info.state not in UNFINISHED or info.state == "active":
         return None
     moment = await now(pool)
+    if info.expires_at and info.expires_at <= moment:
+        return Wait("expired", f"It expired {relative(info.expires_at, moment)}, so no worker will start it.")
+    if job.held:
+        return await _held(pool, job)
+    workers = await list_workers(pool)
+    able = [w for w in workers if w.serves(info.queue) and w.knows(info.type) and w.allows(info.flags)]
     return (
-        _time(job.info, moment)
+        _time(info, moment)
         or await _group(pool, job)
-        or await _pause(pool, job.info, moment)
-        or await _fleet(pool, job.info)
+        or await _pause(pool, info, moment)
+        or (None if able else _fleet(info, workers))
+        or await _queue_limit(pool, info, moment)
+        or await _key_limit(pool, job, moment)
+        or await _slots(pool, job, able)
     )
 
 
+async def twin_of(pool: Pool, job: JobDetail) -> Twin | None:
+    """Another unfinished job with the same unique key. A key is checked on enqueue, and never by a retry."""
+    if job.unique_key is None or job.info.state == "completed":
+        return None
+    twins = select(_other.id, _other.state).where(
+        _other.unique_key == job.unique_key, _other.id != job.info.id, _other.finished_at.is_(None)
+    )
+    for twin, state in await fetch(pool, twins.order_by(_other.seq.desc()).limit(1)):
+        outcome = "If you retry this one, both run." if job.info.finished_at else "Both will run unless you cancel one."
+        doing = "running" if state == "active" else "waiting"
+        sentence = f"Another job with the same unique key is {doing}. A key is checked only on enqueue. {outcome}"
+        return Twin(UUID(bytes=twin.bytes), sentence)
+    return None
+
+
+async def _held(pool: Pool, job: JobDetail) -> Wait:
+    if job.info.workflow_id is None or job.step is None:
+        return Wait("held", "It was enqueued as pending, and waits until its sender activates it.")
+    ahead = await holdup(pool, job.info.workflow_id, job.step)
+    if ahead is None:
+        return Wait("workflow", "The steps before it have ended, and its workflow goes on as soon as any worker looks.")
+    step = f"step {ahead.step} of its workflow, {ahead.type}"
+    if ahead.failed:
+        return Wait("workflow_failed", f"It is held by {step}, which failed for good.", ahead.job_id)
+    others = f", and for {count(ahead.others, 'other step')}" if ahead.others else ""
+    return Wait("workflow", f"It waits for {step}{others}.", ahead.job_id)
+
+
 def _time(job: JobInfo, moment: datetime) -> Wait | None:
-    if job.expires_at and job.expires_at <= moment:
-        return Wait("expired", f"It expired {relative(job.expires_at, moment)}, so no worker will start it.")
     if job.run_at <= moment:
         return None
     due = relative(job.run_at, moment)
+    if job.expires_at and job.expires_at <= job.run_at:
+        due += f", but it expires first, {relative(job.expires_at, moment)}"
     if job.state == "retryable":
         return Wait("backing_off", f"It is backing off after attempt {job.attempt} failed, and is due {due}.")
     return Wait("not_due", f"It is not due yet: its time comes {due}.")
@@ -54,11 +107,10 @@ def _time(job: JobInfo, moment: datetime) -> Wait | None:
 async def _group(pool: Pool, job: JobDetail) -> Wait | None:
     if job.info.group is None or job.holds_group:
         return None
-    other = live_job.c
-    members = select(other.id, other.type, other.state).where(other.group_key == job.info.group)
-    earlier = members.where(in_line(live_job), tuple_(other.run_at, other.seq) < (job.info.run_at, job.seq))
-    ahead = await fetch(pool, members.where(other.holds_group, other.id != job.info.id)) or await fetch(
-        pool, earlier.order_by(other.run_at, other.seq).limit(1)
+    members = select(_other.id, _other.type, _other.state).where(_other.group_key == job.info.group)
+    earlier = members.where(in_line(live_job), tuple_(_other.run_at, _other.seq) < (job.info.run_at, job.seq))
+    ahead = await fetch(pool, members.where(_other.holds_group, _other.id != job.info.id)) or await fetch(
+        pool, earlier.order_by(_other.run_at, _other.seq).limit(1)
     )
     if not ahead:
         return None
@@ -69,17 +121,65 @@ async def _group(pool: Pool, job: JobDetail) -> Wait | None:
 
 
 async def _pause(pool: Pool, job: JobInfo, moment: datetime) -> Wait | None:
-    rows = await fetch(pool, select(queue.c.paused_at).where(queue.c.name == job.queue, queue.c.paused_at.is_not(None)))
-    return Wait("paused", f"Its queue, {job.queue}, was paused {relative(rows[0][0], moment)}.") if rows else None
+    for row in await fetch(pool, select(queue).where(queue.c.name == job.queue)):
+        if pause := Pause.from_row(row):
+            return Wait("paused", f"Its queue, {job.queue}, was paused {wording.pause(pause, moment)}.")
+    return None
 
 
-async def _fleet(pool: Pool, job: JobInfo) -> Wait:
-    serving = [worker for worker in await list_workers(pool) if worker.serves(job.queue)]
-    able = [worker for worker in serving if worker.knows(job.type)]
-    if not serving:
+def _fleet(job: JobInfo, workers: list[WorkerInfo]) -> Wait:
+    """Why none of the workers would take it."""
+    there = [worker for worker in workers if worker.could_serve(job.queue)]
+    knowing = [worker for worker in there if worker.knows(job.type)]
+    if not there:
         return Wait("no_worker", f"No live worker serves its queue, {job.queue}.")
-    if not able:
+    if not knowing:
         return Wait("unknown_type", f"No worker that serves {job.queue} knows the type {job.type}.")
-    if not any(worker.has_room(job.queue) for worker in able):
-        return Wait("slots_busy", f"Every slot that could run it is busy, so it waits its turn in {job.queue}.")
-    return Wait("runnable", "Nothing holds it back, and a worker has room for it.")
+    if quiet := next((worker for worker in knowing if worker.allows(job.flags)), None):
+        return Wait("quiet", "Every worker that could run it is quiet, and so claims nothing.", worker=quiet)
+    if all(worker.forbidden_flags is None for worker in knowing):
+        return Wait("flagged", "It has flags, and its workers take no flagged job while their forbidden_flags fails.")
+    flags = ", ".join(checks.shown(flag) for flag in job.flags if not all(w.allows([flag]) for w in knowing))
+    return Wait("flagged", f"Every worker that could run it forbids one of its flags for now: {flags}.")
+
+
+async def _queue_limit(pool: Pool, job: JobInfo, moment: datetime) -> Wait | None:
+    allowed = await allowance(pool, "queue", job.queue)
+    if allowed and not allowed.room:
+        return Wait("queue_limit", f"Its queue, {job.queue}, {_used_up(allowed, moment)}.")
+    return None
+
+
+async def _key_limit(pool: Pool, job: JobDetail, moment: datetime) -> Wait | None:
+    if job.limit_key is None:
+        return None
+    key = checks.shown(job.limit_key)
+    if job.allowance and not job.allowance.room:
+        return Wait("key_limit", f"Its key, {key}, {_used_up(job.allowance, moment)}.")
+    set_aside = select(true()).where(_other.limit_key == job.limit_key, _other.throttled, _before(job)).limit(1)
+    if job.throttled or await fetch(pool, set_aside):
+        return Wait("key_limit", f"It is in line for its key, {key}, whose limit lets jobs go in order as it has room.")
+    return None
+
+
+def _used_up(allowed: Allowance, moment: datetime) -> str:
+    frees = (
+        f"allows another start {relative(allowed.frees_at, moment)}" if allowed.frees_at else "that many are running"
+    )
+    return f"is limited to {wording.limit(allowed.limit)}, and {frees}"
+
+
+async def _slots(pool: Pool, job: JobDetail, able: list[WorkerInfo]) -> Wait:
+    name = job.info.queue
+    if any(worker.has_room(name) for worker in able):
+        return Wait("runnable", "Nothing holds it back, and a worker has room for it.")
+    line = select(true()).where(in_state(live_job, "available"), _other.queue == name, _before(job))
+    front = line.order_by(-_other.priority, _other.run_at, _other.seq).limit(_MOST_AHEAD + 1).subquery()
+    [(ahead,)] = await fetch(pool, select(func.count()).select_from(front))
+    place = f"behind {'over ' * (ahead > _MOST_AHEAD)}{count(min(ahead, _MOST_AHEAD), 'job')}" if ahead else "next"
+    return Wait("slots_busy", f"Every slot that could run it is busy. It is {place} in {name}.")
+
+
+def _before(job: JobDetail) -> ColumnElement[bool]:
+    """In the order of claiming."""
+    return tuple_(-_other.priority, _other.run_at, _other.seq) < (-job.info.priority, job.info.run_at, job.seq)

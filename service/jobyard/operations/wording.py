@@ -1,8 +1,11 @@
 """Phrases that the console and the CLI share."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from jobyard.durations import format_duration
+from jobyard.limit import Limit
+from jobyard.operations.holds import Pause
 
 REASONS = {
     "exhausted": "It used all its attempts.",
@@ -12,6 +15,8 @@ REASONS = {
     "expired": "It expired before it could finish.",
     "crashed": "Its worker died, and it must not restart after a crash.",
     "keeps_crashing": "It kept killing its workers.",
+    "skipped": "It is a callback that did not apply.",
+    "workflow_cancelled": "Its workflow, or a step before it, was cancelled.",
 }
 
 RETRY_CULPRIT = "It keeps its turn and runs first, so order is kept. If it fails for good again, the group locks again."
@@ -22,6 +27,7 @@ CANCEL_BACKLOG = (
     "The waiting jobs do not run, and any that you retry later go to the end of the line. "
     "The job whose turn it is stays, and so does a lock."
 )
+CANCEL_WORKFLOW = "No more of it starts, not even a callback, and running jobs are told to stop. It cannot resume."
 
 
 def count(number: int, noun: str) -> str:
@@ -38,3 +44,34 @@ def relative(moment: datetime, now: datetime) -> str:
     if abs(ahead) < 1:
         return "just now"
     return f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"
+
+
+def roughly(seconds: float) -> str:
+    """A forecast, with no more figures than it can stand behind."""
+    if seconds < 60:
+        return "under a minute"
+    unit = 60 if seconds < 3600 else 600 if seconds < 6 * 3600 else 3600 if seconds < 3 * 86400 else 86400
+    return f"about {format_duration(round(seconds / unit) * unit)}"
+
+
+def rate(number: float) -> str:
+    return f"{round(number):,}" if number >= 10 else f"{round(number, 1):g}"
+
+
+def tallied(by_state: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {state}" for state, number in sorted(by_state.items()))
+
+
+def pause(paused: Pause, now: datetime) -> str:
+    """What follows the word "paused"."""
+    by = f" by {paused.by}" if paused.by else ""
+    why = f" (“{paused.reason}”)" if paused.reason else ""
+    until = f", and resumes {relative(paused.until, now)}" if paused.until else ""
+    return f"{relative(paused.at, now)}{by}{why}{until}"
+
+
+def limit(rule: Limit) -> str:
+    """What follows the words "limited to"."""
+    at_once = rule.concurrency and f"{rule.concurrency:,} at once"
+    paced = rule.rate and f"{count(rule.rate, 'start')} in {format_duration(rule.per.total_seconds())}"
+    return " and ".join(part for part in (at_once, paced) if part)

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 import msgspec
 from sqlalchemy import func, select
+from sqlalchemy.sql.compiler import ExpandedState
 
-from jobyard.operations.reading import fetch
+from jobyard.operations.reading import compiled, fetch
 from jobyard.store.database import Pool
 from jobyard.store.tables import live_job, worker
 
@@ -68,19 +70,22 @@ class WorkerInfo:
         return self.busy < self.concurrency and self.held.get(queue, 0) < self.queues[queue]
 
 
-async def list_workers(pool: Pool) -> list[WorkerInfo]:
-    """Every live worker by name, then the latest to depart."""
+@cache
+def _fleet() -> ExpandedState:
     claims = select(live_job.c.queue, func.count().label("jobs")).where(live_job.c.worker_id == worker.c.id)
     per_queue = claims.group_by(live_job.c.queue).correlate(worker).subquery()
     held = select(func.json_object_agg(per_queue.c.queue, per_queue.c.jobs)).scalar_subquery()
     live = worker.c.state.not_in(["stopped", "lost"]) & (worker.c.heartbeat_at + worker.c.lost_after >= func.now())
     departed = select(worker.c.id).where(~live).order_by(worker.c.heartbeat_at.desc()).limit(_MOST_DEPARTED)
-    rows = await fetch(
-        pool,
+    return compiled(
         select(worker, held.label("held"), live.label("live"))
         .where(live | worker.c.id.in_(departed.correlate(None)))
-        .order_by(live.desc(), worker.c.name),
+        .order_by(live.desc(), worker.c.name)
     )
+
+
+async def list_workers(pool: Pool) -> list[WorkerInfo]:
+    """Every live worker by name, then the latest to depart."""
     return [
         WorkerInfo(
             **{name: row[name] for name in _COPIED},
@@ -88,7 +93,7 @@ async def list_workers(pool: Pool) -> list[WorkerInfo]:
             queues=msgspec.json.decode(row["queues"]),
             held=msgspec.json.decode(row["held"] or "{}"),
         )
-        for row in rows
+        for row in await fetch(pool, _fleet())
     ]
 
 

@@ -124,15 +124,3 @@ worker = _table(
     started_at=_INSTANT,
     heartbeat_at=_INSTANT,
 )
-stats = _table(
-    "stats",
-    at=_INSTANT,
-    queue=Text(),
-    type=Text(),
-    completed=BigInteger(),
-    retried=BigInteger(),
-    failed=BigInteger(),
-    timed=BigInteger(),
-    duration_seconds=Double(),
-    wait_seconds=Double(),
-)

@@ -1,4 +1,4 @@
-"""Reading and cancelling workflows."""
+"""Reading, retrying and cancelling workflows."""
 
 from uuid import UUID
 
@@ -17,6 +17,9 @@ _GET = """
                 SELECT step, parent, kind, callback, state, job_id, type, queue
                 FROM jobyard.workflow_step WHERE workflow_id = w.id) s) AS steps
     FROM jobyard.workflow w WHERE id = $1"""
+_RETRY = """jobyard.retry_jobs(ARRAY(
+    SELECT j.id FROM jobyard.workflow_step s JOIN jobyard.live_job j ON j.id = s.job_id
+    WHERE s.workflow_id = $1 AND s.state IN ('running', 'failed') AND j.state = 'discarded'))"""
 _LONG_DEADLINE = 600.0
 
 
@@ -28,6 +31,20 @@ async def get_workflow(pool: Pool, workflow_id: UUID | str) -> WorkflowInfo:
             checked, name, state, created_at, finished_at, listed, msgspec.json.decode(result or "null")
         )
     raise _not_found(checked)
+
+
+async def retry_workflow(by: Operator, workflow_id: UUID | str) -> list[UUID]:
+    """Retry its failed steps, and return their jobs. A second call finds none, and raises `WrongState`."""
+    checked = checks.job_id(workflow_id)
+    retried, _ = await by.act(
+        "workflow.retry", checked, _RETRY, checked, changed="result <> '{}'", jobs="result", deadline=_LONG_DEADLINE
+    )
+    if retried:
+        return [UUID(bytes=job_id.bytes) for job_id in retried]
+    state = await by.pool.value("SELECT state FROM jobyard.workflow WHERE id = $1", checked)
+    if state is None:
+        raise _not_found(checked)
+    raise WrongState(f"Workflow {checked} has no failed step to retry. It is {state}.")
 
 
 async def cancel_workflow(by: Operator, workflow_id: UUID | str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from jobyard.cli.flags import database_flags, masking_flags, setting_flags
+from jobyard.cli.flags import database_flags, exported_flag, masking_flags, setting_flags
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.store.access import login_and_tokens
 from jobyard.store.database import Database, Pool
@@ -21,6 +21,7 @@ from jobyard_web.server import WebServer
 @click.command()
 @database_flags
 @setting_flags(settings.HOST, settings.PORT, *settings.ACCESS)
+@exported_flag(settings.TRACE_URL, "URL")
 @masking_flags
 def web(database_url: str | None, schema: str | None, host: str | None, port: int | None, **given: Any) -> None:
     """Serve the console, /metrics, /health and /ready until SIGTERM or SIGINT."""

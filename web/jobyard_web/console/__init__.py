@@ -18,6 +18,7 @@ _IN_MENU_ORDER = (
     "groups",
     "schedules",
     "dead_letters",
+    "workflows",
     "workers",
 )
 PAGES: list[Page] = [import_module(f"{__name__}.{name}").PAGE for name in _IN_MENU_ORDER]

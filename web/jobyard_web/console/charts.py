@@ -1,41 +1,172 @@
-"""Lays out stacked bars. Sizes are percentages, so an SVG can stretch to any width with no script or style."""
+"""Lays out charts as SVG paths, one unit to a step and 100 high, which stretch to any size with no script."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import zip_longest
+
+from jobyard.durations import format_duration
+from jobyard.operations.history import History
+from jobyard.operations.payloads import as_json
+from jobyard.operations.throughput import PERCENTILES, Outcomes, percentiles
+
+_LABEL_EVERY = {
+    timedelta(minutes=1): (15 * 60, "%H:%M"),
+    timedelta(minutes=20): (6 * 3600, "%H:%M"),
+    timedelta(hours=2): (86400, "%a"),
+}
+_ROUND_TIMES = (20, 30, 60, 120, 240, 600, 1200, 1800, 3600, 7200, 4 * 3600, 8 * 3600, 12 * 3600, 86400)
+_NONE = "\N{EN DASH}"
 
 
 @dataclass(frozen=True)
-class Bar:
-    x: float
-    parts: list[tuple[str, float, float]]
-    """The name, top and height of each part that is not empty."""
+class Series:
+    paint: str
+    label: str
+    path: str
+    overall: str
 
 
 @dataclass(frozen=True)
 class Chart:
-    top: int
-    """The value at the top of the axis. Half of it is a whole number too."""
-    step: float
-    bars: list[Bar]
+    name: str
+    unit: str
+    shape: str
+    """`bars` or `lines`."""
+    axis: list[str]
+    """From the top down."""
+    series: list[Series]
+    readings: str
+    """JSON, for charts.js: the values of the series at each step."""
 
 
-def stacked(values: Sequence[object], *names: str) -> Chart:
-    """One bar for each value, made of the named attributes from the bottom up."""
-    top = _round_up(max(sum(getattr(value, name) for name in names) for value in values))
-    step, bars = 100 / len(values), []
+@dataclass(frozen=True)
+class Charts:
+    history: History
+    total: Outcomes
+    charts: list[Chart]
+    times: list[tuple[float, str]]
+    """The labels of the time axis, each at a percentage of its length. So are the marks."""
+    marks: list[tuple[float, str]]
+    steps: str
+    """JSON, for charts.js: each step's time, and what operators did in it."""
+
+
+@lru_cache(maxsize=16)
+def lay_out(history: History) -> Charts:
+    """Once for each reading, however many pages show it."""
+    starts, points, step = list(history.points), list(history.points.values()), history.period.step
+    total = Outcomes.total(points)
+    per = f"per {'minute' if step == timedelta(minutes=1) else format_duration(step.total_seconds())}"
+    failures = {"retried": "Retried", "failed": "Failed for good"}
+    every, spelling = _LABEL_EVERY[step]
+    width = 100 / len(starts)
+    return Charts(
+        history,
+        total,
+        [
+            _counts("Throughput", f"jobs {per}", points, total, {"completed": "Completed"}),
+            _counts("Failures", f"attempts {per}", points, total, failures, with_share=True),
+            _times("Wait", "from due to started", [point.waits for point in points], total.waits),
+            _times("Duration", "of an attempt", [point.durations for point in points], total.durations),
+        ],
+        times=[
+            (round(place * width, 2), start.astimezone(UTC).strftime(spelling))
+            for place, start in enumerate(starts)
+            if start.timestamp() % every == 0 and 3 < place * width < 97
+        ],
+        marks=[
+            (round((place + 0.5) * width, 2), "; ".join(history.actions[start]))
+            for place, start in enumerate(starts)
+            if start in history.actions
+        ],
+        steps=as_json([[_during(start, step), *history.actions.get(start, ())] for start in starts], indent=-1),
+    )
+
+
+@lru_cache(maxsize=512)
+def sparkline(completed: tuple[int, ...], errors: tuple[int, ...]) -> list[str]:
+    return _bars([completed, errors], max(map(sum, zip(completed, errors, strict=True))) or 1)
+
+
+def _counts(
+    name: str, unit: str, points: list[Outcomes], total: Outcomes, labels: dict[str, str], *, with_share: bool = False
+) -> Chart:
+    layers = [[getattr(point, field) for point in points] for field in labels]
+    top = int(_round_up(max(2, *map(sum, zip(*layers, strict=True))), (2, 4, 6, 8, 10)))
+    series = [
+        Series(field, label, path, f"{getattr(total, field):,}")
+        for (field, label), path in zip(labels.items(), _bars(layers, top), strict=True)
+    ]
+    values = [[f"{number:,}" for number in layer] for layer in layers]
+    if with_share:
+        series.append(Series("", "Failure rate", "", _share(total)))
+        values.append(list(map(_share, points)))
+    return Chart(name, unit, "bars", _axis(top, "{:,.0f}".format), series, as_json(values, indent=-1))
+
+
+def _times(name: str, unit: str, histograms: list[Counter[int]], overall: Counter[int]) -> Chart:
+    found = [percentiles(histogram) for histogram in histograms]
+    peak = max((point[-1] for point in found if point), default=1.0)
+    top = _round_up(max(peak, 0.002), (1, 2, 4, 6, 10))
+    if peak > 10:
+        top = next((length for length in _ROUND_TIMES if length >= peak), 2 * 86400 * math.ceil(peak / 86400 / 2))
+    layers = [[point[n] if point else None for point in found] for n in range(len(PERCENTILES))]
+    series = [
+        Series(f"p{rank}", f"p{rank}", _line(layer, top), seconds(whole))
+        for rank, layer, whole in zip_longest(PERCENTILES, layers, percentiles(overall))
+    ]
+    readings = as_json([list(map(seconds, layer)) for layer in layers], indent=-1)
+    return Chart(name, unit, "lines", _axis(top, format_duration), series, readings)
+
+
+def seconds(length: float | None) -> str:
+    """A percentile, to the two figures that its bucket can tell."""
+    return _NONE if length is None else format_duration(float(f"{length:.2g}"))
+
+
+def _share(outcomes: Outcomes) -> str:
+    if not outcomes.attempts:
+        return _NONE
+    share = outcomes.errors / outcomes.attempts
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _bars(layers: Sequence[Sequence[int]], top: int) -> list[str]:
+    """Stacked from the bottom up."""
+    paths, levels = [], [100.0] * len(layers[0])
+    for layer in layers:
+        path = []
+        for place, amount in enumerate(layer):
+            if amount:
+                height = max(100 * amount / top, 2)  # One failure among thousands must still be seen.
+                levels[place] = max(levels[place] - height, 0)
+                path.append(f"M{place}.12 {levels[place]:.1f}h.76v{height:.1f}h-.76z")
+        paths.append("".join(path))
+    return paths
+
+
+def _line(values: Sequence[float | None], top: float) -> str:
+    """It breaks where nothing ran. Each stretch starts with a short dash, so that a lone point shows."""
+    path = []
     for place, value in enumerate(values):
-        parts, level = [], 100.0
-        for name in names:
-            if amount := getattr(value, name):
-                # One failure among thousands must still be seen.
-                height = max(100 * amount / top, 1)
-                level = max(level - height, 0)
-                parts.append((name, round(level, 2), round(height, 2)))
-        bars.append(Bar(round(place * step, 3), parts))
-    return Chart(top, round(step, 3), bars)
+        if value is not None:
+            y = 100 - 100 * value / top
+            path.append(f"L{place}.5 {y:.1f}" if place and values[place - 1] else f"M{place}.2 {y:.1f}h.6")
+    return "".join(path)
 
 
-def _round_up(peak: int) -> int:
-    magnitude: int = 10 ** int(math.log10(max(peak, 1)))
-    return next(top for top in (times * magnitude for times in (1, 2, 3, 4, 6, 8, 10)) if top >= peak and top % 2 == 0)
+def _axis(top: float, spell: Callable[[float], str]) -> list[str]:
+    return [spell(top), spell(top / 2), "0"]
+
+
+def _round_up(peak: float, leading: Sequence[int]) -> float:
+    magnitude = 10.0 ** math.floor(math.log10(peak))
+    return next(times * magnitude for times in (1, *leading) if times * magnitude >= peak)
+
+
+def _during(start: datetime, step: timedelta) -> str:
+    return f"{start.astimezone(UTC):%a %d %b, %H:%M} to {(start + step).astimezone(UTC):%H:%M} UTC"

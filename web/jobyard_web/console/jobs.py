@@ -9,8 +9,8 @@ from litestar.params import FromPath
 from jobyard import checks
 from jobyard.errors import InvalidInput
 from jobyard.info import STATES
-from jobyard.operations.jobs import JobFilter, get_job, list_jobs
-from jobyard.operations.waiting import why_waiting
+from jobyard.operations.jobs import LONG_LOOK, QUICK_LOOK, JobFilter, get_job, list_jobs
+from jobyard.operations.waiting import twin_of, why_waiting
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 
@@ -26,14 +26,19 @@ async def jobs(view: NamedDependency[View]) -> Html:
     with suppress(InvalidInput):
         return view.redirect(f"/jobs/{checks.job_id(view.param('q'))}")
     wanted = filter_of(view)
-    listing = await list_jobs(view.pool, wanted, after=view.param("after"))
-    return await view.render("jobs/list.html", wanted=wanted, listing=listing, states=STATES)
+    patient = view.param("look") == "further"
+    time_limit = LONG_LOOK if patient else QUICK_LOOK
+    listing = await list_jobs(view.pool, wanted, after=view.param("after"), time_limit=time_limit)
+    # A page that is costly to make is not made again and again.
+    live = not (wanted.search or listing.searched or patient)
+    return await view.render("jobs/list.html", wanted=wanted, listing=listing, states=STATES, live=live)
 
 
 @get("/jobs/{job_id:str}")
 async def job(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     detail = await get_job(view.pool, job_id)
-    return await view.render("jobs/job.html", detail=detail, job=detail.info, wait=await why_waiting(view.pool, detail))
+    wait, twin = await why_waiting(view.pool, detail), await twin_of(view.pool, detail)
+    return await view.render("jobs/job.html", detail=detail, job=detail.info, wait=wait, twin=twin)
 
 
 @post("/jobs/{job_id:str}/retry")

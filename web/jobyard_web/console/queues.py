@@ -3,20 +3,50 @@
 from litestar import get, post
 from litestar.di import NamedDependency
 
+from jobyard.operations.jobs import JobFilter
+from jobyard.operations.reading import Listing
 from jobyard.operations.snapshot import Snapshot
 from jobyard.operations.verdicts import verdicts
+from jobyard.settings import whole_number
 from jobyard.store import actions
-from jobyard_web.console.charts import stacked
+from jobyard_web.console.charts import sparkline
 from jobyard_web.console.view import Html, Page, View
+
+_PAGE_SIZE = 25
 
 
 @get("/queues")
 async def queues(view: NamedDependency[View]) -> Html:
+    """Those in trouble come first. With a `name` or a `type`, it is that one's own page."""
     snapshot = await view.look()
+    if view.param("name") or view.param("type"):
+        return await _one(view, snapshot, JobFilter.typed(queue=view.param("name"), type=view.param("type")))
+    found = verdicts(snapshot)
+    place = {verdict.queue: number for number, verdict in reversed(list(enumerate(found)))}
+    text, first = (view.param("q") or "").strip().lower(), whole_number(0, 10**9)(view.param("after") or 0, "after")
+    matching = [queue for queue in snapshot.queues if text in queue.name]
+    if len(matching) > _PAGE_SIZE:  # A list that fits is kept in order of name, so that its buttons stay put.
+        matching.sort(key=lambda queue: (place.get(queue.name, len(found)), not queue.locked_groups))
+    listing = Listing.of(matching[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE)
+    counts = {queue.name: snapshot.counted(queue.name) for queue in listing.items}
     return await view.render(
         "queues/page.html",
-        worst={verdict.queue: verdict for verdict in reversed(verdicts(snapshot))},
-        trends={queue.name: stacked(snapshot.trend.of(queue.name), "completed", "errors") for queue in snapshot.queues},
+        listing=listing,
+        many=len(snapshot.queues) > _PAGE_SIZE,
+        worst={name: found[number] for name, number in place.items()},
+        trends={name: sparkline(tuple(count.completed), tuple(count.errors)) for name, count in counts.items()},
+    )
+
+
+async def _one(view: View, snapshot: Snapshot, wanted: JobFilter) -> Html:
+    about = [v for v in verdicts(snapshot) if wanted.queue and v.queue == wanted.queue]
+    return await view.render(
+        "queues/queue.html",
+        name=wanted.queue,
+        type=wanted.type,
+        queue=next((queue for queue in snapshot.queues if queue.name == wanted.queue), None),
+        verdicts=[verdict for verdict in about if wanted.type is None or verdict.type in (None, wanted.type)],
+        charts=await view.charts(wanted.queue or "", wanted.type or ""),
     )
 
 

@@ -10,6 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from jobyard.durations import format_duration
 from jobyard.operations import wording
 from jobyard.operations.payloads import as_json
+from jobyard.operations.throughput import MOST_TYPES, PERCENTILES, PERIODS, percentiles
+from jobyard.operations.verdicts import outlook
+from jobyard_web.console.charts import seconds
 from jobyard_web.identity import identity_of
 
 STATIC = Path(__file__).parent / "static"
@@ -33,12 +36,16 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(wording=wording, identity_of=identity_of, static=_static)
+TEMPLATES.globals.update(most_types=MOST_TYPES, outlook=outlook, periods=PERIODS, ranks=PERCENTILES)
 TEMPLATES.filters.update(
     absolute=_absolute,
     counted=wording.count,
     duration=format_duration,
     json=as_json,
     number="{:,}".format,
+    percentiles=percentiles,
+    rate=wording.rate,
+    seconds=seconds,
     relative=wording.relative,
     span=wording.span,
 )

@@ -9,10 +9,13 @@ from urllib.parse import quote, unquote, urlencode
 from litestar import MediaType, Request, Response
 from litestar.handlers import HTTPRouteHandler
 
+from jobyard import checks
 from jobyard.errors import InvalidInput
 from jobyard.operations.snapshot import Snapshot
+from jobyard.operations.throughput import PERIODS
 from jobyard.store.audit import Operator
 from jobyard_web.backend import Backend
+from jobyard_web.console.charts import Charts, lay_out
 from jobyard_web.console.templating import TEMPLATES
 from jobyard_web.identity import identity_of
 
@@ -85,6 +88,15 @@ class View:
         """The one snapshot that the whole page is drawn from."""
         self.snapshot = self.snapshot or await self.backend.snapshots.take()
         return self.snapshot
+
+    async def charts(self, queue: str = "", job_type: str = "") -> Charts:
+        """For the period in the address. With no queue or no type, of all."""
+        period = checks.choice((self.param("period") or "1h").strip().lower(), "The period", PERIODS)
+        return lay_out(await self.backend.history(period, queue, job_type).get())
+
+    def trace_url(self, trace_id: str) -> str | None:
+        template = self.backend.trace_url
+        return template and template.replace("{trace_id}", quote(trace_id, safe=""))
 
     async def render(self, template: str, **context: object) -> Html:
         await self.look()

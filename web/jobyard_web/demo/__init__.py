@@ -8,10 +8,19 @@ on a migrated database, where it adds one table, `demo_posting`, to jobyard's sc
 from datetime import timedelta
 
 from jobyard import Worker, cron, every
-from jobyard_web.demo import ledger, load, reports, statements, webhooks
+from jobyard_web.demo import books, ledger, load, reports, statements, webhooks
 
 worker = Worker(
-    jobs=[load.traffic, load.incidents, webhooks.deliver, ledger.post, ledger.trim, statements.refresh, reports.build],
+    jobs=[
+        load.traffic,
+        load.incidents,
+        webhooks.deliver,
+        ledger.post,
+        ledger.trim,
+        statements.refresh,
+        reports.build,
+        *books.JOBS,
+    ],
     schedules=[
         every("demo-traffic", timedelta(seconds=2), load.traffic.bind()),
         every("ledger-trim", timedelta(minutes=5), ledger.trim.bind(), since="finish"),

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
-from jobyard import Call, Context, NotFound, Retry, Unique, WrongState, job
-from jobyard_web.demo import ledger, reports, statements, webhooks
+from jobyard import Call, Context, NotFound, Retry, Unique, Workflow, WrongState, job
+from jobyard_web.demo import books, ledger, reports, statements, webhooks
 from jobyard_web.demo.database import client, connection
 
 # A story takes part by having one of these functions, and being listed.
-_TRAFFIC = (webhooks.traffic, ledger.traffic, statements.traffic, reports.traffic)
-_INCIDENTS = (webhooks.incidents, ledger.incidents, reports.incidents)
+_TRAFFIC = (webhooks.traffic, ledger.traffic, statements.traffic, reports.traffic, books.traffic)
+_INCIDENTS = (webhooks.incidents, ledger.incidents, reports.incidents, books.incidents)
 
 _ROUND = timedelta(minutes=15)
 # Without it, a queue that somebody paused and forgot would grow for ever.
@@ -37,8 +37,10 @@ async def incidents(ctx: Context) -> dict[str, int]:
     return await _enqueue(call for story in _INCIDENTS for call in story())
 
 
-async def _enqueue(calls: Iterable[Call]) -> dict[str, int]:
+async def _enqueue(calls: Iterable[Call | Workflow]) -> dict[str, int]:
     expiry = datetime.now(UTC) + _SHELF_LIFE
     async with client() as yard:
-        sent = await yard.enqueue_many(call.options(expires_at=expiry) for call in calls)
+        sent = await yard.enqueue_many(
+            call.options(expires_at=expiry) if isinstance(call, Call) else call for call in calls
+        )
     return {"enqueued": sum(not job.duplicate for job in sent)}

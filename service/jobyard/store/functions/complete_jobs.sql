@@ -22,6 +22,7 @@ BEGIN
         DELETE FROM jobyard.live_job WHERE worker_id = claimer AND claim = ANY (claims) RETURNING *
     ), done AS (
         SELECT gone.*, gone.claimed_at + o.started * interval '1 second' AS started_at,
+               date_part('epoch', gone.claimed_at - gone.run_at) + o.started AS wait,
                o.duration, o.result, o.trace_id, o.note
         FROM gone
         JOIN unnest(claims, starts, durations, results, trace_ids, notes)
@@ -37,9 +38,11 @@ BEGIN
                attempts, workflow_id, step, limit_key, flags, progress
         FROM done
     ), counted AS (
-        INSERT INTO jobyard.tally (at, queue, type, completed, timed, duration_seconds, wait_seconds)
-        SELECT now, queue, type, count(*), count(*), sum(duration), sum(date_part('epoch', started_at - run_at))
-        FROM done GROUP BY queue, type
+        INSERT INTO jobyard.tally (
+            at, queue, type, duration_bucket, wait_bucket, completed, timed, duration_seconds, wait_seconds)
+        SELECT now, queue, type, jobyard.time_bucket(duration), jobyard.time_bucket(wait),
+               count(*), count(*), sum(duration), sum(wait)
+        FROM done GROUP BY 2, 3, 4, 5
     )
     SELECT array_agg(claim), array_agg(group_key) FILTER (WHERE holds_group),
            array_agg(limit_key) FILTER (WHERE limit_key IS NOT NULL),

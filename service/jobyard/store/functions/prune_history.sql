@@ -18,7 +18,8 @@ BEGIN
         UPDATE jobyard.history_slot SET newest_at = least(now, greatest(
             ring.opened_at,
             (SELECT max(at) FROM jobyard.tally),
-            (SELECT max(at) + interval '1 minute' FROM jobyard.rollup)))
+            (SELECT min((SELECT max(at) FROM jobyard.rollup WHERE step = length) + length)
+             FROM unnest('{1 minute, 2 hours}'::interval[]) length)))
         WHERE slot = ring.current_slot;
         UPDATE jobyard.history SET current_slot = other, opened_at = now;
     END IF;

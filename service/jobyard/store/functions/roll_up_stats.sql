@@ -1,4 +1,4 @@
--- Folds the tally into minutes, and forgets old minutes, departed workers and spent rates.
+-- Folds the tally, and forgets departed workers and spent rates.
 CREATE OR REPLACE FUNCTION jobyard.roll_up_stats() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
@@ -6,18 +6,11 @@ BEGIN
         RETURN;
     END IF;
 
-    WITH taken AS (DELETE FROM jobyard.tally RETURNING *)
-    INSERT INTO jobyard.rollup AS r
-    SELECT date_trunc('minute', at, 'UTC'), queue, type, sum(completed), sum(retried), sum(failed), sum(cancelled),
-           sum(timed), sum(duration_seconds), sum(wait_seconds)
-    FROM taken GROUP BY 1, 2, 3
-    ON CONFLICT (at, queue, type) DO UPDATE SET
-        completed = r.completed + excluded.completed, retried = r.retried + excluded.retried,
-        failed = r.failed + excluded.failed, cancelled = r.cancelled + excluded.cancelled,
-        timed = r.timed + excluded.timed, duration_seconds = r.duration_seconds + excluded.duration_seconds,
-        wait_seconds = r.wait_seconds + excluded.wait_seconds;
+    -- A fold costs by the series that it touches, so a large fleet must not fold more often than a small one.
+    IF EXISTS (SELECT FROM jobyard.tally WHERE at < jobyard.clock() - interval '8 seconds') THEN
+        PERFORM jobyard.fold_tally();
+    END IF;
 
-    DELETE FROM jobyard.rollup WHERE at < jobyard.clock() - interval '30 days';
     DELETE FROM jobyard.rate_use WHERE counts_until < jobyard.clock() - interval '1 minute';
     DELETE FROM jobyard.worker WHERE id IN (
         SELECT id FROM jobyard.worker

@@ -49,9 +49,11 @@ BEGIN
         WHERE j.id = job.id;
 
         IF o.outcome IN ('failed', 'timed_out') THEN
-            INSERT INTO jobyard.tally (at, queue, type, retried, timed, duration_seconds, wait_seconds)
-            VALUES (now, job.queue, job.type, (state IN ('available', 'retryable'))::integer, 1,
-                    o.duration, date_part('epoch', started - job.run_at));
+            INSERT INTO jobyard.tally (
+                at, queue, type, retried, timed, duration_seconds, wait_seconds, duration_bucket, wait_bucket)
+            SELECT now, job.queue, job.type, (state IN ('available', 'retryable'))::integer, 1,
+                   o.duration, wait, jobyard.time_bucket(o.duration), jobyard.time_bucket(wait)
+            FROM date_part('epoch', started - job.run_at) wait;
         END IF;
 
         IF state = 'cancelled' THEN

@@ -1,0 +1,91 @@
+"""`jobyard workflows`."""
+
+from collections.abc import Iterator
+
+import click
+
+from jobyard.cli.jobs import brief
+from jobyard.cli.operating import (
+    Report,
+    action_command,
+    after_flag,
+    confirm,
+    limit_flag,
+    operator_command,
+    table,
+    what_follows,
+    yes_flag,
+)
+from jobyard.operations.reading import now
+from jobyard.operations.wording import CANCEL_WORKFLOW, count, relative, tallied
+from jobyard.operations.workflows import STATES, Step, get_workflow, graph, list_workflows
+from jobyard.store import workflows as store
+from jobyard.store.audit import Operator
+from jobyard.store.database import Pool
+
+id_argument = click.argument("workflow_id", metavar="ID")
+
+
+@click.group()
+def workflows() -> None:
+    """List, inspect, retry and cancel workflows."""
+
+
+@workflows.command("list")
+@click.option("--state", help=f"One of: {', '.join(STATES)}.")
+@limit_flag
+@after_flag
+@operator_command
+async def list_(pool: Pool, state: str | None, limit: int, after: str | None) -> Report:
+    """Workflows, newest first."""
+    found, moment = await list_workflows(pool, state=state, after=after, limit=limit), await now(pool)
+    rows = [
+        (w.id, w.title, w.state, tallied(w.jobs) if w.jobs else count(w.size, "step"), relative(w.created_at, moment))
+        for w in found.items
+    ]
+    lines = table(("id", "workflow", "state", "jobs", "started"), rows, empty="No workflows match.")
+    return Report(found, [*lines, *what_follows(found)])
+
+
+@workflows.command()
+@id_argument
+@click.option("--step", type=int, default=0, help="Draw only this step and what is inside it.")
+@operator_command
+async def show(pool: Pool, workflow_id: str, step: int) -> Report:
+    """A workflow's steps as a tree. Wide and long ones are folded, and what failed comes first."""
+    found = await get_workflow(pool, workflow_id)
+    top = await graph(pool, found.id, step)
+    heading = f"{found.title} is {found.state}" + (f": {tallied(found.jobs)}" if found.jobs else "")
+    return Report({**vars(found), "graph": top}, [heading, "", *_tree(top, "")])
+
+
+@workflows.command()
+@id_argument
+@action_command
+async def retry(by: Operator, workflow_id: str) -> Report:
+    """Retry the steps that failed for good. The workflow goes on from there."""
+    retried = await store.retry_workflow(by, workflow_id)
+    return Report({"changed": retried}, [f"Retried {count(len(retried), 'failed step')}."])
+
+
+@workflows.command()
+@id_argument
+@yes_flag
+@action_command
+async def cancel(by: Operator, workflow_id: str, yes: bool) -> Report:
+    """End a workflow for good."""
+    found = await get_workflow(by.pool, workflow_id)
+    if found.finished_at is None:
+        confirm(f"{CANCEL_WORKFLOW} Cancel {found.title}?", yes)
+    await store.cancel_workflow(by, found.id)
+    return Report({"changed": [found.id]}, [f"Cancelled {found.id}."])
+
+
+def _tree(step: Step, indent: str) -> Iterator[str]:
+    name = f"{step.callback}: " * bool(step.callback) + (step.type or step.kind)
+    parts = (f"{indent}{step.step}. {name}", step.state, step.job_id, step.job and brief(step.job.error))
+    yield "  ".join(str(part) for part in parts if part)
+    for child in step.children:
+        yield from _tree(child, indent + "  ")
+    if step.folded:
+        yield f"{indent}  and {tallied(step.folded)}"

@@ -1,0 +1,117 @@
+"""Counts the unfinished jobs, and what has lately come and gone. Of all reads, only this one passes over the jobs."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from jobyard.operations.reading import now
+from jobyard.operations.schedules import count_schedules
+from jobyard.operations.throughput import Period
+from jobyard.store.database import Pool
+
+TREND = Period(timedelta(minutes=1), 30)
+_WINDOWS = (Period(timedelta(seconds=10), 6), Period(timedelta(seconds=10), 30))
+_ENOUGH_TO_JUDGE = 10
+_DEADLINE = 300.0
+
+# Only workers move a job on when its time comes. With none, a due job still says `scheduled`.
+_JOBS = """
+    SELECT j.queue, j.type, j.state, j.held, j.throttled, j.flags, count(*) AS jobs,
+           j.group_key IS NOT NULL AND NOT j.holds_group AND NOT j.held AND j.finished_at IS NULL AS in_line,
+           culprit.group_key IS NOT NULL AS locked, count(*) FILTER (WHERE j.holds_group) AS holders,
+           count(*) FILTER (WHERE j.run_at <= $2) AS due, min(j.run_at) AS oldest,
+           count(*) FILTER (WHERE j.run_at BETWEEN $3 AND $2) AS new_in_short,
+           count(*) FILTER (WHERE j.run_at BETWEEN $4 AND $2) AS new_in_long
+    FROM jobyard.live_job j TABLESAMPLE SYSTEM ($1) LEFT JOIN (
+        SELECT group_key FROM jobyard.live_job WHERE $1 = 100 AND holds_group AND state = 'discarded'
+    ) culprit USING (group_key)
+    GROUP BY 1, 2, 3, 4, 5, 6, 8, 9"""
+_FLOW = """
+    SELECT queue, coalesce(sum(arrived) FILTER (WHERE at >= $1), 0)::bigint, sum(arrived)::bigint,
+           coalesce(sum(ended) FILTER (WHERE at >= $1), 0)::bigint, sum(ended)::bigint
+    FROM (SELECT * FROM jobyard.flow UNION ALL SELECT * FROM jobyard.tally_flow) flow WHERE at >= $2 GROUP BY queue"""
+_TREND = """
+    SELECT queue, array_agg(minute), array_agg(completed), array_agg(errors) FROM (
+        SELECT queue, floor(date_part('epoch', at - $1) / 60)::integer AS minute,
+               sum(completed)::bigint AS completed, sum(retried + failed)::bigint AS errors
+        FROM (
+            SELECT at, queue, completed, retried, failed FROM jobyard.rollup
+            WHERE step = '1 minute' AND queue <> '' AND type = ''
+            UNION ALL SELECT at, queue, completed, retried, failed FROM jobyard.tally
+        ) counted WHERE at >= $1 AND at < $2 GROUP BY 1, 2
+    ) minutes GROUP BY queue"""
+
+
+@dataclass
+class QueueCount:
+    states: Counter[str] = field(default_factory=Counter)
+    due: Counter[str] = field(default_factory=Counter)
+    """By type."""
+    flagged: Counter[tuple[str, tuple[str, ...]]] = field(default_factory=Counter)
+    """The due jobs that have flags, by type and flags."""
+    held: int = 0
+    throttled: int = 0
+    locks: int = 0
+    behind_locks: int = 0
+    backlog: int = 0
+    oldest_age: float = 0
+    arrived: list[int] = field(default_factory=lambda: [0, 0])
+    """In each of the two windows, as is the next."""
+    ended: list[int] = field(default_factory=lambda: [0, 0])
+    in_rate: float = 0
+    out_rate: float = 0
+    completed: list[int] = field(default_factory=lambda: [0] * TREND.steps)
+    """In each step of `TREND`, as is the next."""
+    errors: list[int] = field(default_factory=lambda: [0] * TREND.steps)
+
+
+@dataclass(frozen=True)
+class Census:
+    at: datetime
+    exact: bool
+    queues: dict[str, QueueCount]
+    schedules: Counter[str]
+    failed_workflows: int
+
+
+async def take_census(pool: Pool, percent: float = 100) -> Census:
+    """With less than 100 percent of the table's pages, the counts of jobs are estimates."""
+    moment = await now(pool)
+    since = [window.starts(moment)[0] for window in _WINDOWS]
+    queues: dict[str, QueueCount] = defaultdict(QueueCount)
+    for row in await pool.fetch(_JOBS, percent, moment, *since, deadline=_DEADLINE):
+        count = queues[row["queue"]]
+        jobs, due, holders, *new = (
+            round(row[name] * 100 / percent) for name in ("jobs", "due", "holders", "new_in_short", "new_in_long")
+        )
+        count.states[row["state"]] += jobs
+        count.held += jobs * row["held"]
+        count.throttled += jobs * row["throttled"]
+        count.behind_locks += jobs * (row["in_line"] and row["locked"])
+        if row["state"] == "discarded":
+            count.locks += holders
+        elif not row["held"] and due:
+            count.arrived = [old + more for old, more in zip(count.arrived, new, strict=True)]
+            if row["state"] != "active":
+                count.due[row["type"]] += due
+                if row["flags"]:
+                    count.flagged[row["type"], tuple(row["flags"])] += due
+                if not row["locked"]:
+                    count.backlog += due
+                    count.oldest_age = max(count.oldest_age, (moment - row["oldest"]).total_seconds())
+
+    for name, in_short, in_long, *ended in await pool.fetch(_FLOW, *since):
+        count = queues[name]
+        count.arrived, count.ended = [count.arrived[0] + in_short, count.arrived[1] + in_long], ended
+    for count in queues.values():
+        # The last minute shows a change soonest. Few and slow jobs need longer to show a rate at all.
+        window = 0 if count.ended[0] >= _ENOUGH_TO_JUDGE else 1
+        minutes = (moment - since[window]).total_seconds() / 60
+        count.in_rate, count.out_rate = count.arrived[window] / minutes, count.ended[window] / minutes
+
+    starts = TREND.starts(moment)
+    for name, *columns in await pool.fetch(_TREND, starts[0], starts[-1] + TREND.step):
+        for minute, completed, errors in zip(*columns, strict=True):
+            queues[name].completed[minute], queues[name].errors[minute] = completed, errors
+    failed = await pool.value("SELECT count(*) FROM jobyard.workflow WHERE state = 'failed'")
+    return Census(moment, percent == 100, dict(queues), await count_schedules(pool), failed)

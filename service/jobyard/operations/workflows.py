@@ -1,0 +1,217 @@
+"""Workflows: the list, one workflow's graph, and what a step waits for."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+import msgspec
+from sqlalchemy import select
+
+from jobyard import checks
+from jobyard.errors import NotFound
+from jobyard.operations.jobs import JobSummary, among
+from jobyard.operations.reading import DEADLINE, PAGE_SIZE, Listing, fetch
+from jobyard.store.database import Pool, Row
+from jobyard.store.tables import live_job
+
+STATES = ("running", "failed", "completed", "cancelled")
+STEP_STATES = ("failed", "running", "waiting", "completed", "cancelled", "skipped")
+MOST_DRAWN = 150
+COUNTED_IN_LISTS = 300
+_WIDEST = 6
+_LONGEST = 8
+_LAST_STEP = 2**31 - 1
+
+_WORKFLOWS = """
+    SELECT w.*, root.kind, root.last_step + 1 AS size,
+           (SELECT type FROM jobyard.workflow_step WHERE workflow_id = w.id AND job_id IS NOT NULL
+            ORDER BY step LIMIT 1) AS first_type,
+           (SELECT json_object_agg(state, jobs) FROM (
+                SELECT state, count(*) AS jobs FROM jobyard.workflow_step
+                WHERE root.last_step < $1 AND workflow_id = w.id AND job_id IS NOT NULL GROUP BY state) counted) AS jobs
+    FROM (SELECT * FROM jobyard.workflow WHERE {condition} ORDER BY id DESC LIMIT $2) w,
+         LATERAL (SELECT * FROM jobyard.workflow_step WHERE workflow_id = w.id AND step = 0 LIMIT 1) root
+    ORDER BY w.id DESC"""
+_COLUMNS = "step, last_step, parent, kind, callback, state, job_id, type, queue"
+# For each parent and state: how many children, and the first few. Of those that completed, the last few.
+_CHILDREN = f"""
+    SELECT s.*, counted.siblings FROM unnest($2::integer[]) p, unnest($3::text[]) wanted, LATERAL (
+        SELECT count(*) AS siblings FROM jobyard.workflow_step WHERE workflow_id = $1 AND parent = p AND state = wanted
+    ) counted, LATERAL (
+        (SELECT {_COLUMNS} FROM jobyard.workflow_step
+         WHERE wanted <> 'completed' AND workflow_id = $1 AND parent = p AND state = wanted ORDER BY step LIMIT $4)
+        UNION ALL
+        (SELECT {_COLUMNS} FROM jobyard.workflow_step
+         WHERE wanted = 'completed' AND workflow_id = $1 AND parent = p AND state = wanted ORDER BY step DESC LIMIT $4)
+    ) s WHERE counted.siblings > 0"""
+# Up from the step to the outermost one that has not been released. What that waits for is a batch's members,
+# or the step of its chain that is under way.
+_HOLDUP = """
+    WITH RECURSIVE up AS (
+        SELECT step, parent, kind, callback, state, NULL::text AS role FROM jobyard.workflow_step
+        WHERE workflow_id = $1 AND step = $2
+        UNION ALL
+        SELECT s.step, s.parent, s.kind, s.callback, s.state, up.callback FROM up
+        JOIN jobyard.workflow_step s ON s.workflow_id = $1 AND s.step = up.parent WHERE up.state = 'waiting'
+    ), ahead AS (
+        SELECT s.step, s.last_step, coalesce(up.role, 'on_success') = 'on_success' AS needs_success
+        FROM up JOIN jobyard.workflow_step s ON s.workflow_id = $1 AND s.step = CASE up.kind
+            WHEN 'batch' THEN up.step + 1
+            ELSE coalesce(jobyard.first_child($1, up.step, 'failed'), jobyard.first_child($1, up.step, 'running')) END
+        WHERE up.state <> 'waiting' AND up.kind <> 'job'
+    )
+    SELECT s.step, s.job_id, s.type, s.state = 'failed' AND needs_success AS failed, count(*) OVER () - 1 AS others
+    FROM ahead, LATERAL (
+        SELECT step, job_id, type, state FROM jobyard.workflow_step
+        WHERE workflow_id = $1 AND step BETWEEN ahead.step AND ahead.last_step AND job_id IS NOT NULL
+          AND (state IN ('running', 'waiting') OR state = 'failed' AND (needs_success OR callback IS NOT NULL))
+    ) s
+    ORDER BY failed DESC, s.state = 'running' DESC, s.step LIMIT 1"""
+
+
+@dataclass(frozen=True)
+class WorkflowSummary:
+    id: UUID
+    name: str | None
+    state: str
+    kind: str
+    """That of its outermost step."""
+    first_type: str | None
+    size: int
+    """How many steps it has, those that hold others included."""
+    jobs: dict[str, int] | None
+    """By the state of their steps. None in a list, if it has more than `COUNTED_IN_LISTS` steps."""
+    created_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def title(self) -> str:
+        return self.name or (f"{self.kind} from {self.first_type}" if self.first_type else f"empty {self.kind}")
+
+
+@dataclass
+class Step:
+    step: int
+    last_step: int
+    parent: int | None
+    kind: str
+    callback: str | None
+    state: str
+    job_id: UUID | None
+    type: str | None
+    queue: str | None
+    job: JobSummary | None = None
+    """If it has been released, and has not finished or is a dead letter."""
+    children: list["Step"] = field(default_factory=list)
+    """Those that are drawn."""
+    folded: dict[str, int] = field(default_factory=dict)
+    """How many more children it has, by state."""
+
+
+@dataclass(frozen=True)
+class Holdup:
+    step: int
+    job_id: UUID
+    type: str
+    failed: bool
+    """It is a dead letter, and nothing but a retry will release the step that waits."""
+    others: int
+
+
+async def list_workflows(
+    pool: Pool, *, state: str | None = None, after: str | None = None, limit: int = PAGE_SIZE
+) -> Listing[WorkflowSummary]:
+    """Newest first."""
+    wanted = f"state = '{checks.choice(state.strip().lower(), 'The state', STATES)}' AND " if state else ""
+    start = checks.job_id(after) if after else UUID(int=2**128 - 1)
+    sql = _WORKFLOWS.format(condition=f"{wanted}id < $3")
+    rows = await pool.fetch(sql, COUNTED_IN_LISTS, limit + 1, start, deadline=DEADLINE)
+    return Listing.of([_summary(row) for row in rows], limit, lambda workflow: workflow.id)
+
+
+async def get_workflow(pool: Pool, workflow_id: UUID | str) -> WorkflowSummary:
+    wanted = checks.job_id(workflow_id)
+    for row in await pool.fetch(_WORKFLOWS.format(condition="id = $3"), _LAST_STEP, 1, wanted, deadline=DEADLINE):
+        return _summary(row)
+    raise NotFound(f"There is no workflow {wanted}. It may be past retention.")
+
+
+async def graph(pool: Pool, workflow_id: UUID, root: int = 0) -> Step:
+    """A step and about `MOST_DRAWN` of those inside it. What failed or is running is the last to be folded away."""
+    top = await get_step(pool, workflow_id, root)
+    drawn, level = [top], [top]
+    while parents := {step.step: step for step in level if step.kind != "job"}:
+        found: dict[int, list[Row]] = defaultdict(list)
+        for row in await pool.fetch(_CHILDREN, workflow_id, list(parents), STEP_STATES, _LONGEST, deadline=DEADLINE):
+            found[row["parent"]].append(row)
+        level = []
+        for parent in sorted(parents.values(), key=_urgency):
+            rows = found[parent.step]
+            parent.children = _chosen(parent, [_step(row) for row in rows]) if len(drawn) < MOST_DRAWN else []
+            everyone = Counter({row["state"]: row["siblings"] for row in rows})
+            parent.folded = dict(everyone - Counter(child.state for child in parent.children))
+            level += parent.children
+            drawn += parent.children
+    await _add_jobs(pool, drawn)
+    return top
+
+
+async def get_step(pool: Pool, workflow_id: UUID, step: int) -> Step:
+    sql = f"SELECT {_COLUMNS} FROM jobyard.workflow_step WHERE workflow_id = $1 AND step = $2"
+    for row in await pool.fetch(sql, workflow_id, checks.integer(step, "The step", 0, _LAST_STEP), deadline=DEADLINE):
+        return _step(row)
+    raise NotFound(f"Workflow {workflow_id} has no step {step}.")
+
+
+async def children(
+    pool: Pool, workflow_id: UUID, parent: int, state: str, *, after: int = 0, limit: int = PAGE_SIZE
+) -> Listing[Step]:
+    """What a graph has folded, in order."""
+    rows = await pool.fetch(
+        f"SELECT {_COLUMNS} FROM jobyard.workflow_step"
+        " WHERE workflow_id = $1 AND parent = $2 AND state = $3 AND step > $4 ORDER BY step LIMIT $5",
+        *(workflow_id, parent, checks.choice(state.strip().lower(), "The state", STEP_STATES), after, limit + 1),
+        deadline=DEADLINE,
+    )
+    listing = Listing.of([_step(row) for row in rows], limit, lambda step: step.step)
+    await _add_jobs(pool, listing.items)
+    return listing
+
+
+async def holdup(pool: Pool, workflow_id: UUID, step: int) -> Holdup | None:
+    """The job that a step waits for, a failed one if there is any. None if it has only to be released."""
+    for number, job_id, *rest in await pool.fetch(_HOLDUP, workflow_id, step, deadline=DEADLINE):
+        return Holdup(number, UUID(bytes=job_id.bytes), *rest)
+    return None
+
+
+def _urgency(step: Step) -> int:
+    return STEP_STATES.index(step.state)
+
+
+def _chosen(parent: Step, steps: list[Step]) -> list[Step]:
+    steps.sort(key=lambda step: step.step)
+    if parent.kind == "parallel":
+        return sorted(sorted(steps, key=_urgency)[:_WIDEST], key=lambda step: step.step)
+    # A chain is drawn from a little before the step that it has reached. A batch has too few children to fold.
+    reached = sum(step.state == "completed" for step in steps)
+    return steps[max(min(reached - 2, len(steps) - _LONGEST), 0) :][:_LONGEST]
+
+
+async def _add_jobs(pool: Pool, steps: list[Step]) -> None:
+    released = {step.job_id: step for step in steps if step.job_id and step.state in ("running", "failed")}
+    for row in await fetch(pool, select(*JobSummary.columns(live_job)).where(among(live_job, list(released)))):
+        job = JobSummary.from_row(row)
+        released[job.id].job = job
+
+
+def _step(row: Row) -> Step:
+    fields = {name: row[name] for name in _COLUMNS.split(", ")}
+    return Step(**{**fields, "job_id": row["job_id"] and UUID(bytes=row["job_id"].bytes)})
+
+
+def _summary(row: Row) -> WorkflowSummary:
+    same = WorkflowSummary.__dataclass_fields__.keys() - {"id", "jobs"}
+    jobs = msgspec.json.decode(row["jobs"] or "null")
+    return WorkflowSummary(id=UUID(bytes=row["id"].bytes), jobs=jobs, **{name: row[name] for name in same})

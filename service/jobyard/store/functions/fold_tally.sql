@@ -1,0 +1,48 @@
+-- Moves the tally into the rollup and the flow, and forgets what no chart shows any more. The caller holds
+-- the lock of roll_up_stats, so the rows that the one statement reads are the rows that it deletes.
+CREATE OR REPLACE FUNCTION jobyard.fold_tally() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    now constant timestamptz := jobyard.clock();
+    origin constant timestamptz := '2000-01-01Z';
+BEGIN
+    WITH gone AS (
+        DELETE FROM jobyard.tally
+    ), flowed AS (
+        INSERT INTO jobyard.flow AS f
+        SELECT at, queue, sum(arrived), sum(ended) FROM jobyard.tally_flow
+        WHERE at > now - interval '10 minutes' GROUP BY 1, 2
+        ON CONFLICT (at, queue) DO UPDATE SET arrived = f.arrived + excluded.arrived, ended = f.ended + excluded.ended
+    ), minutes AS (
+        -- Each outcome is here twice: under its duration and under its wait.
+        SELECT date_bin('1 minute', at, origin) AS minute, queue, type, GROUPING(duration_bucket) = 0 AS by_duration,
+               coalesce(duration_bucket, wait_bucket) AS bucket, sum(completed)::bigint AS completed,
+               sum(retried)::bigint AS retried, sum(failed)::bigint AS failed, sum(cancelled)::bigint AS cancelled,
+               sum(timed)::bigint AS timed
+        FROM jobyard.tally GROUP BY 1, 2, 3, GROUPING SETS (duration_bucket, wait_bucket)
+    ), spread AS (
+        SELECT step, date_bin(step, minute, origin) AS at, series.queue, series.type, by_duration, bucket,
+               sum(completed) AS completed, sum(retried) AS retried, sum(failed) AS failed, sum(cancelled) AS cancelled,
+               sum(timed) AS timed
+        FROM minutes m, unnest('{1 minute, 20 minutes, 2 hours}'::interval[]) step,
+             LATERAL (VALUES (m.queue, m.type), (m.queue, ''), ('', m.type), ('', '')) series (queue, type)
+        GROUP BY 1, 2, 3, 4, 5, 6
+    )
+    INSERT INTO jobyard.rollup AS r
+    SELECT step, at, queue, type, sum(completed) FILTER (WHERE by_duration), sum(retried) FILTER (WHERE by_duration),
+           sum(failed) FILTER (WHERE by_duration), sum(cancelled) FILTER (WHERE by_duration),
+           coalesce(jsonb_object_agg(bucket, timed) FILTER (WHERE by_duration AND bucket IS NOT NULL), '{}'),
+           coalesce(jsonb_object_agg(bucket, timed) FILTER (WHERE NOT by_duration AND bucket IS NOT NULL), '{}')
+    FROM spread GROUP BY 1, 2, 3, 4
+    ON CONFLICT (step, at, queue, type) DO UPDATE SET
+        completed = r.completed + excluded.completed, retried = r.retried + excluded.retried,
+        failed = r.failed + excluded.failed, cancelled = r.cancelled + excluded.cancelled,
+        durations = jobyard.add_histograms(r.durations, excluded.durations),
+        waits = jobyard.add_histograms(r.waits, excluded.waits);
+
+    DELETE FROM jobyard.flow WHERE at < now - interval '10 minutes';
+    -- Minutes go two whole hours at a time, which the view `stats` counts on.
+    DELETE FROM jobyard.rollup WHERE step = '1 minute' AND at < date_bin('2 hours', now - interval '2 hours', origin);
+    DELETE FROM jobyard.rollup WHERE step = '20 minutes' AND at < now - interval '25 hours';
+    DELETE FROM jobyard.rollup WHERE step = '2 hours' AND at < now - interval '720 hours';
+END $$;
