@@ -1,15 +1,17 @@
 # Each target first installs what it lacks: see scripts/setup.
 BIN := .venv/bin
 
-.PHONY: help demo test bench constraints
+.PHONY: help demo test bench chaos soak constraints
 .NOTPARALLEL:
 
 help:
 	@echo "make demo         run jobyard with a private PostgreSQL and a sample workload"
 	@echo "make test         run every check"
 	@echo "make bench        measure throughput"
+	@echo "make chaos        run a million jobs under 200 faults, and check the promises"
+	@echo "make soak         run steady work for 20 minutes, and check that nothing grows"
 	@echo "make constraints  pin the newest dependencies in constraints.txt"
-	@echo "ARGS='...' goes to the demo, pytest or the benchmark; PYTHON=... picks the Python of a new .venv."
+	@echo "ARGS='...' goes to the program that a target runs; PYTHON=... picks the Python of a new .venv."
 
 demo:
 	@scripts/setup demo
@@ -26,6 +28,14 @@ test:
 bench:
 	@scripts/setup bench
 	$(BIN)/python -m tests.bench $(ARGS)
+
+chaos:
+	@scripts/setup test
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak:
+	@scripts/setup test
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
 
 constraints:
 	@scripts/pin

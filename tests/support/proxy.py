@@ -59,6 +59,12 @@ class Proxy:
         for link in self.of(role):
             link.drop()
 
+    def drop_silent(self):
+        """As keepalives do in the end."""
+        for link in self.of():
+            if link.silent:
+                link.drop()
+
     def silence(self, role=None):
         """The sockets stay open at both ends, and pass nothing ever again."""
         for link in self.of(role):

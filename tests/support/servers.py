@@ -10,18 +10,18 @@ from urllib.parse import parse_qs, urlsplit
 
 import psycopg
 
-from jobyard.cluster import PrivateCluster
+from jobyard.cluster import PrivateCluster, find_programs
 from tests.support import PATIENCE, free_port
 
 QUICK = {"fsync": "off", "full_page_writes": "off"}
 
 
 def replica_of(primary, directory, settings=QUICK):
-    """A standby that follows a running cluster. It is copied while the primary is briefly stopped."""
-    primary.stop()
+    """A standby that follows a running cluster once it is started."""
     directory.mkdir(mode=0o700)
-    subprocess.run(["cp", "-a", primary.directory / "data", directory], check=True)
-    primary.start()
+    backup = [find_programs() / "pg_basebackup", "--checkpoint=fast", "--no-sync", f"--dbname={primary.url}"]
+    subprocess.run([*backup, f"--pgdata={directory / 'data'}"], check=True)
+    subprocess.run(["chown", "-R", (primary.directory / "data").owner(), directory / "data"], check=True)
     (directory / "data" / "standby.signal").touch()
     where = parse_qs(urlsplit(primary.url).query)
     source = f"host={where['host'][0]} port={where['port'][0]} user=postgres application_name=replica"

@@ -1,0 +1,65 @@
+"""The docs' examples are type-checked and run, and their links lead somewhere.
+
+A page's Python blocks are one program. A block marked `title="fragment"` is left out.
+"""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT
+
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+PROGRAMS = {
+    page.stem.replace("-", "_"): "\n\n".join(blocks)
+    for page in PAGES
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+}
+RUN = """
+import asyncio, importlib, inspect, sys
+main = getattr(importlib.import_module(sys.argv[1]), "main", lambda: None)
+asyncio.run(main()) if inspect.iscoroutinefunction(main) else main()
+"""
+
+
+def write(folder, name):
+    path = folder / f"page_{name}.py"
+    path.write_text(PROGRAMS[name])
+    return path
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_examples_run(name, url, tmp_path):
+    path = write(tmp_path, name)
+    has_tests = re.search(r"^(async )?def test_", PROGRAMS[name], re.MULTILINE)
+    how = ["-m", "pytest", "-q", "--asyncio-mode=auto", path] if has_tests else ["-c", RUN, path.stem]
+    environment = os.environ | {"JOBYARD_DATABASE_URL": url}
+    done = subprocess.run([sys.executable, *how], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.timeout(300)
+def test_the_examples_pass_the_type_checker(tmp_path):
+    paths = [write(tmp_path, name) for name in PROGRAMS]
+    # The project's own settings and cache, so that only the examples are new to it.
+    command = [sys.executable, "-m", "mypy", "--ignore-missing-imports", *paths]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in (ROOT / "README.md", *PAGES):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES if f"(docs/{page.name})" not in readme] == []
