@@ -214,3 +214,28 @@ def test_an_unescaped_password_is_read_whole_or_refused(password):
     else:
         outcome = (address.connect_arguments()["password"], str(address))
     assert outcome == (password, "postgresql://me@db/app") or "can be read in two ways" in outcome
+
+
+storable_text = st.text(st.characters(exclude_characters="\x00", exclude_categories=["Cs"]), min_size=1)
+
+
+@given(storable_text, storable_text, storable_text)
+def test_any_escaped_login_reads_back_and_survives_being_passed_on(user, password, database):
+    escaped = [quote(part, safe="") for part in (user, password, database)]
+    address = Address.parse("postgresql://{}:{}@db.test:6432/{}".format(*escaped))
+    for each in (address, Address.parse(address.url)):
+        found = each.connect_arguments()
+        assert [found[name] for name in ("user", "password", "database")] == [user, password, database]
+        assert (found["host"], found["port"]) == (["db.test"], [6432])
+
+
+@given(st.text("ab1:/@?&=#%,[] ", max_size=8), st.text("ab1:/@?&=#%,[] ", max_size=8))
+def test_an_unescaped_password_is_read_whole_or_refused_and_is_never_shown(before, after):
+    try:
+        address = Address.parse(f"postgresql://app:{before}MARKER{after}@db.test/jobs")
+    except InvalidInput as refusal:
+        shown = repr(refusal)
+    else:
+        shown = repr(address)
+        assert address.connect_arguments()["host"] == ["db.test"]
+    assert "MARKER" not in shown

@@ -19,7 +19,12 @@ QUICK = {"fsync": "off", "full_page_writes": "off"}
 def replica_of(primary, directory, settings=QUICK):
     """A standby that follows a running cluster once it is started."""
     directory.mkdir(mode=0o700)
-    backup = [find_programs() / "pg_basebackup", "--checkpoint=fast", "--no-sync", f"--dbname={primary.url}"]
+    backup = [
+        (find_programs() / "postgres").resolve().with_name("pg_basebackup"),
+        "--checkpoint=fast",
+        "--no-sync",
+        f"--dbname={primary.url}",
+    ]
     subprocess.run([*backup, f"--pgdata={directory / 'data'}"], check=True)
     subprocess.run(["chown", "-R", (primary.directory / "data").owner(), directory / "data"], check=True)
     (directory / "data" / "standby.signal").touch()
