@@ -1,48 +1,58 @@
-"""Runs the contenders in turn on one PostgreSQL, and prints the medians."""
-
-import json
+import argparse
+import operator
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-import psycopg
-
 from jobyard.cluster import PrivateCluster
+from tests.bench.chart import bars
+from tests.bench.scenarios import SCENARIOS
+from tests.bench.track import SETTINGS, Track
 
-ROUNDS = 3
-COUNT = 50_000
-
-
-def step(contender, name, **arguments):
-    command = [sys.executable, "-m", "tests.bench.child", contender, name, json.dumps(arguments)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+OWN_PROGRAMS = ("http", "console")
+NAMES = [*(scenario.name for scenario in SCENARIOS), *OWN_PROGRAMS]
 
 
-def drain(cluster, contender):
-    with psycopg.connect(cluster.url, autocommit=True) as admin:
-        admin.execute("DROP DATABASE IF EXISTS bench WITH (FORCE)")
-        admin.execute("CREATE DATABASE bench")
-        url = cluster.url.replace("/postgres?", "/bench?")
-        step(contender, "prepare", url=url, count=COUNT)
-        admin.execute("CHECKPOINT")
-    return step(contender, "drain", url=url, count=COUNT, tuned=True)
+def measure(track, scenario, rounds):
+    found = defaultdict(lambda: defaultdict(list))
+    for _ in range(rounds):
+        for label, run in scenario.runs.items():
+            for name, value in run(track).items():
+                found[label][name].append(value)
+    # A dropped span counts whichever round dropped it.
+    return {
+        label: {name: (max if name == "dropped" else median)(values) for name, values in measures.items()}
+        for label, measures in found.items()
+    }
 
 
-def main():
-    runs = {"jobyard": [], "pgqueuer": []}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        PrivateCluster(Path(folder), settings={"shared_buffers": "512MB"}) as cluster,
-    ):
-        for _ in range(ROUNDS):
-            for contender, results in runs.items():
-                results.append(drain(cluster, contender))
-    rates = {contender: median(run["rate"] for run in results) for contender, results in runs.items()}
-    for contender, results in runs.items():
-        print(f"{contender:10}{rates[contender]:10,.0f} jobs/s{max(run['megabytes'] for run in results):6.0f} MB")
-    print(f"ratio     {rates['jobyard'] / rates['pgqueuer']:10.2f}")
+def report(scenario, medians):
+    print(f"\n{scenario.title}")
+    for label, measures in medians.items():
+        print(f"  {label:16}", *(f"{value:10,.{2 if value < 10 else 0}f} {name}" for name, value in measures.items()))
+    for what, figure, sign, target in scenario.targets(medians):
+        met = (operator.ge if sign == ">=" else operator.le)(figure, target)
+        print(f"  {'met   ' if met else 'MISSED'}  {what}: {figure:.2f} (target {sign} {target})", flush=True)
 
 
-main()
+parser = argparse.ArgumentParser(prog="make bench", description="Medians of interleaved runs on one PostgreSQL.")
+parser.add_argument("names", nargs="*", help=f"all by default, or some of: {' '.join(NAMES)}")
+parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--chart", type=Path, help="draw the drain's rates into this SVG file")
+options = parser.parse_args()
+if unknown := set(options.names) - set(NAMES):
+    parser.error(f"there is no benchmark named {unknown.pop()}")
+chosen = options.names or NAMES
+
+with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), settings=SETTINGS) as cluster:
+    for scenario in SCENARIOS:
+        if scenario.name in chosen:
+            report(scenario, medians := measure(Track(cluster), scenario, options.rounds))
+            if options.chart and scenario.name == "drain":
+                options.chart.write_text(bars({label: measures["rate"] for label, measures in medians.items()}))
+for name in OWN_PROGRAMS:
+    if name in chosen:
+        subprocess.run([sys.executable, "-m", f"tests.bench.{name}"], check=True)

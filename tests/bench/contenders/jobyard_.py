@@ -1,35 +1,121 @@
 import asyncio
+from contextlib import asynccontextmanager
+from time import perf_counter
+
+import asyncpg
 
 from jobyard import Client, Context, Worker, job
 from jobyard.store.database import Database
-from tests.bench.stopwatch import Stopwatch
+from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots
 
 TUNED = {"concurrency": 200}
 
 
-def noop_job(tick=None):
-    @job("noop")
+def noop_job(tick=None, seconds=0):
     async def noop(ctx: Context, n: int) -> None:
         tick()
 
-    return noop
+    async def waits(ctx: Context, n: int) -> None:
+        tick()
+        await asyncio.sleep(seconds)
+
+    return job("noop")(waits if seconds else noop)
 
 
-async def prepare(url, count):
-    from jobyard.store.migrate import migrate
-
-    await migrate(Database.at(url))
+def sender(yard, groups=0):
     noop = noop_job()
-    async with Client(url) as yard:
-        for start in range(0, count, 10_000):
-            await yard.enqueue_many(noop.bind(n) for n in range(start, min(start + 10_000, count)))
+
+    async def send(numbers):
+        if groups:
+            await yard.enqueue_many(noop.bind(n).options(group=str(n % groups)) for n in numbers)
+        elif len(numbers) == 1:
+            await yard.enqueue(noop.bind(numbers[0]))
+        else:
+            await yard.enqueue_many(map(noop.bind, numbers))
+
+    return send
 
 
-async def drain(url, count, tuned):
-    watch = Stopwatch(count)
-    worker = Worker(url, jobs=[noop_job(watch.tick)], **(TUNED if tuned else {}))
+@asynccontextmanager
+async def working(url, noop, tuned):
+    worker = Worker(url, jobs=[noop], **(TUNED if tuned else {}))
     running = asyncio.create_task(worker.run())
-    findings = await watch.rate(url, f"SELECT sum(completed) >= {count} FROM jobyard.stats")
+    yield worker
     worker.stop()
     await running
-    return findings
+
+
+async def install(url):
+    from jobyard.store.migrate import migrate  # Here, so that a drain's memory is a worker's.
+
+    await migrate(Database.at(url))
+
+
+async def fill(url, count, groups=0):
+    async with Client(url) as yard:
+        for numbers in lots(count):
+            await sender(yard, groups)(numbers)
+
+
+async def drain(url, count, tuned=True, groups=0, seconds=0):
+    watch, sql = Stopwatch(count), await asyncpg.connect(url)
+    completed = "SELECT coalesce(sum(completed), 0) FROM jobyard.stats"
+    before = await sql.fetchval(completed)
+    async with working(url, noop_job(watch.tick, seconds), tuned):
+        return await watch.rate(url, f"SELECT ({completed}) >= {before + count}")
+
+
+async def enqueue(url, count, size):
+    async with Client(url) as yard:
+        return await enqueue_rate(sender(yard), count, size)
+
+
+async def latency(url, count):
+    clock = Latency()
+    async with Client(url) as yard, working(url, noop_job(clock.tick), tuned=False):
+        return await clock.measure(sender(yard), count)
+
+
+async def enqueue_in_transactions(url, producers, each):
+    listener, *connections = [await asyncpg.connect(url) for _ in range(producers + 1)]
+    await listener.execute("CREATE TABLE purchase (n int)")
+    await listener.add_listener('"jobyard".wake', lambda *_: None)
+    yard, noop = Client(url), noop_job()
+
+    async def produce(connection, count):
+        for n in range(count):
+            async with connection.transaction():
+                await connection.execute("INSERT INTO purchase VALUES ($1)", n)
+                await yard.enqueue(noop.bind(n), conn=connection)
+
+    await asyncio.gather(*(produce(connection, 1) for connection in connections))
+    began = perf_counter()
+    await asyncio.gather(*(produce(connection, each) for connection in connections))
+    return {"rate": producers * each / (perf_counter() - began)}
+
+
+async def react(url):
+    """Under full load: the longest wait for an urgent job to start, and for a pause to stop all starts."""
+    last_start, urgent_started = 0, asyncio.Queue()
+
+    @job("noop")
+    async def noop(ctx: Context, n: int) -> None:
+        nonlocal last_start
+        last_start = perf_counter()
+        if n < 0:
+            urgent_started.put_nowait(last_start)
+
+    urgent, paused = [], []
+    async with Client(url) as yard, working(url, noop, tuned=True):
+        for _ in range(5):
+            await asyncio.sleep(0.3)
+            began = perf_counter()
+            await yard.enqueue(noop.bind(-1).options(priority=1))
+            urgent.append(await urgent_started.get() - began)
+            began = perf_counter()
+            assert began - last_start < 0.1, "the backlog ran out"
+            await yard.pause("default")
+            await asyncio.sleep(0.5)
+            paused.append(last_start - began)
+            await yard.resume("default")
+    return {"priority": max(urgent) * 1000, "pause": max(paused) * 1000}

@@ -1,0 +1,222 @@
+"""What is measured, and the target for each. A scenario's runs take turns, round after round."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import psycopg
+
+from tests.support import fleet
+from tests.support.otlp import Receiver
+from tests.support.processes import Process
+from tests.support.servers import run
+
+PEERS = ("pgqueuer", "graphile-worker", "procrastinate")
+SLOW_SHARE = 10  # procrastinate gets a tenth of the jobs, or it alone would take most of the time
+
+
+@dataclass
+class Scenario:
+    name: str
+    title: str
+    runs: dict[str, Callable]
+    targets: Callable
+    """Given the medians by run and measure, yields (what, figure, ">=" or "<=", target)."""
+
+
+def draining(contender, count, **how):
+    return lambda track: track.drain(contender, count // (SLOW_SHARE if contender == "procrastinate" else 1), **how)
+
+
+def stepping(contender, step, **arguments):
+    return lambda track: track.step(contender, step, url=track.fresh(contender), **arguments)
+
+
+def everybody(make):
+    return {contender: make(contender) for contender in ("jobyard", *PEERS)}
+
+
+def times(medians, ours, theirs, target):
+    return f"{ours} / {theirs}", medians[ours]["rate"] / medians[theirs]["rate"], ">=", target
+
+
+def level_with_the_best(medians):
+    yield times(medians, "jobyard", max(PEERS, key=lambda peer: medians[peer]["rate"]), 1)
+
+
+def quickest(medians):
+    for cut in ("p50", "p99"):
+        best = min(PEERS, key=lambda peer: medians[peer][cut])
+        yield f"{cut}, jobyard / {best}", medians["jobyard"][cut] / medians[best][cut], "<=", 1
+
+
+BACKLOG = """
+    INSERT INTO jobyard.live_job (id, type, queue, args, created_at, run_at, state, group_key)
+    SELECT lpad(to_hex(n), 32, '0')::uuid, '{}', 'default', json_build_object('n', n), now(), now() + interval '{}', '{}', {}
+    FROM generate_series(1, {}) n;"""
+LOCK = """UPDATE jobyard.live_job SET state = 'discarded', finished_at = now(), lock_on_failure = true,
+    holds_group = true WHERE seq = 1"""
+HISTORY = """
+    INSERT INTO jobyard.finished_job (id, seq, created_at, run_at, started_at, finished_at, attempt, crashes, priority,
+                                      slot, lock_on_failure, state, type, queue, args)
+    SELECT lpad(to_hex(n), 32, '0')::uuid, n, now(), now(), now(), now(), 1, 0, 0, 0, false, 'completed', 'noop',
+           'default', json_build_object('n', n)
+    FROM generate_series(1, 5000000) n"""
+NO_WAKE_UPS = "CREATE OR REPLACE FUNCTION jobyard.wake_workers(queue text) RETURNS void LANGUAGE sql AS ''"
+
+
+def behind(backlog, track):
+    run(url := track.fresh("jobyard"), backlog)
+    run(url, "VACUUM jobyard.live_job")  # now, rather than in the middle of a drain that takes a tenth of a second
+    return track.drain("jobyard", 5000, url=url)
+
+
+def under_an_old_snapshot(track):
+    with psycopg.connect(url := track.fresh("jobyard")) as report:
+        report.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        return track.drain("jobyard", 300_000, url=url)
+
+
+def with_a_long_history(track):
+    if not run(track.cluster.url, "SELECT count(*) FROM pg_database WHERE datname = 'history'"):
+        run(track.fresh("jobyard", "history"), HISTORY)
+        run(track.url("history"), "VACUUM")
+    return track.drain("jobyard", 500_000, url=track.url("history"))
+
+
+def producing(wake_ups, track):
+    url = track.fresh("jobyard")
+    if not wake_ups:
+        run(url, NO_WAKE_UPS)
+    return track.step("jobyard", "enqueue_in_transactions", url=url, producers=32, each=200)
+
+
+def traced(track):
+    with Receiver() as collector:
+        findings = track.drain("jobyard", 50_000, env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url})
+    return findings | {"dropped": 50_000 - len(collector.named("process default"))}
+
+
+def reacting(track):
+    track.step("jobyard", "fill", url=(url := track.fresh("jobyard")), count=300_000)
+    return track.step("jobyard", "react", url=url)
+
+
+def idling(track, seconds=10):
+    run(url := track.fresh("jobyard"), "ALTER DATABASE bench SET log_statement = 'all'")
+    folder = track.cluster.directory
+    worker = Process(["worker", fleet.TARGET], folder / "idle.log", {"JOBYARD_DATABASE_URL": url}, folder)
+
+    def totals():
+        times = Path(f"/proc/{worker.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        log = track.cluster.log.read_text()
+        return sum(map(int, times)) / os.sysconf("SC_CLK_TCK"), log.count("LOG:  execute ") + log.count("LOG:  statement: ")
+
+    try:
+        time.sleep(4)
+        before = totals()
+        time.sleep(seconds)
+        cpu, statements = (later - earlier for earlier, later in zip(before, totals(), strict=True))
+    finally:
+        worker.end()
+    return {"cpu": 100 * cpu / seconds, "statements": statements / seconds}
+
+
+SCENARIOS = [
+    Scenario(
+        "drain",
+        "Drain 50,000 no-op jobs, tuned",
+        everybody(lambda contender: draining(contender, 50_000)) | {"bare": draining("bare", 50_000)},
+        lambda m: [
+            times(m, "jobyard", "pgqueuer", 2),
+            times(m, "jobyard", "graphile-worker", 1.2),
+            ("jobyard's MB", m["jobyard"]["megabytes"], "<=", 100),
+        ],
+    ),
+    Scenario(
+        "defaults",
+        "The same at default settings",
+        {contender: draining(contender, 50_000, tuned=False) for contender in ("jobyard", "pgqueuer")},
+        lambda m: [times(m, "jobyard", "pgqueuer", 3)],
+    ),
+    Scenario(
+        "groups",
+        "10,000 jobs in 100 groups",
+        everybody(lambda contender: draining(contender, 10_000, groups=100)),
+        lambda m: [times(m, "jobyard", "graphile-worker", 10), times(m, "jobyard", "pgqueuer", 1.5)],
+    ),
+    Scenario(
+        "blocked",
+        "5,000 free jobs behind a backlog that cannot run",
+        {
+            "free": partial(behind, "SELECT"),
+            "locked group": partial(behind, BACKLOG.format("noop", "0", "pending", "'g'", 50_001) + LOCK),
+            "scheduled": partial(behind, BACKLOG.format("noop", "1 day", "scheduled", "NULL", 1_000_000)),
+            "unknown type": partial(behind, BACKLOG.format("unknown", "0", "available", "NULL", 50_000)),
+        },
+        lambda m: [times(m, backlog, "free", 0.8) for backlog in m if backlog != "free"],
+    ),
+    Scenario(
+        "snapshot",
+        "Drain 300,000 while an old snapshot is held",
+        {"held": under_an_old_snapshot, "not held": draining("jobyard", 300_000)},
+        lambda m: [times(m, "held", "not held", 0.85)],
+    ),
+    Scenario(
+        "history",
+        "Drain 500,000 with 5 million in history",
+        {"long": with_a_long_history, "short": draining("jobyard", 50_000)},
+        lambda m: [times(m, "long", "short", 0.85), ("MB", m["long"]["megabytes"], "<=", 100)],
+    ),
+    Scenario(
+        "enqueue",
+        "Enqueue one at a time",
+        everybody(lambda contender: stepping(contender, "enqueue", count=3000, size=1)),
+        level_with_the_best,
+    ),
+    Scenario(
+        "bulk",
+        "Enqueue 1,000 at a time",
+        everybody(lambda contender: stepping(contender, "enqueue", count=50_000, size=1000)),
+        level_with_the_best,
+    ),
+    Scenario(
+        "producers",
+        "32 producers inside their own transactions",
+        {"wake-ups on": partial(producing, True), "off": partial(producing, False)},
+        lambda m: [times(m, "wake-ups on", "off", 0.8)],
+    ),
+    Scenario(
+        "latency",
+        "Enqueue to start on an idle worker, in ms",
+        everybody(lambda contender: stepping(contender, "latency", count=200)),
+        quickest,
+    ),
+    Scenario(
+        "io",
+        "20 ms I/O-bound jobs at concurrency 200",
+        {"jobyard": draining("jobyard", 50_000, seconds=0.02)},
+        lambda m: [("share of the ideal", m["jobyard"]["rate"] / 10_000, ">=", 0.9)],
+    ),
+    Scenario(
+        "traced",
+        "Every job traced and exported",
+        {"traced": traced, "pgqueuer": draining("pgqueuer", 50_000)},
+        lambda m: [times(m, "traced", "pgqueuer", 0.4), ("spans dropped", m["traced"]["dropped"], "<=", 0)],
+    ),
+    Scenario(
+        "fairness",
+        "Worst of 5 reactions under full load, in ms",
+        {"jobyard": reacting},
+        lambda m: [(what, m["jobyard"][what], "<=", 250) for what in ("priority", "pause")],
+    ),
+    Scenario(
+        "idle",
+        "An idle worker",
+        {"jobyard": idling},
+        lambda m: [("% of a core", m["jobyard"]["cpu"], "<=", 1), ("statements a second", m["jobyard"]["statements"], "<=", 5)],
+    ),
+]
