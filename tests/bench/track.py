@@ -10,7 +10,7 @@ from tests.support.processes import ROOT
 from tests.support.servers import run
 
 SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB"}
-NODE_MODULES = ROOT / ".venv" / "bench" / "node_modules"
+NODE_MODULES = ROOT / ".tools" / "bench" / "node_modules"
 
 
 class Track:
