@@ -34,6 +34,7 @@ class Arguments:
                 )
         self._signature = signature.replace(parameters=parameters)
         self._named = {p.name: p for p in parameters if p.kind is not _Kind.VAR_KEYWORD}
+        self._positional = [p.name for p in parameters if p.kind is _Kind.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind is _Kind.VAR_KEYWORD), None)
 
     def accepts(self, name: str) -> bool:
@@ -45,6 +46,18 @@ class Arguments:
 
     def encode(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
         """The stored form of a call, checked to be one that the handler can be given."""
+        # The decoder finds missing and unknown names too, so the usual call needs no slower check.
+        given = dict(zip(self._positional, args, strict=False), **kwargs)
+        if len(given) == len(args) + len(kwargs) and not self._rest and (quick := storable.if_plainly_fine(given)):
+            try:
+                self._decoders[0].decode(quick)
+            except msgspec.DecodeError:
+                pass
+            else:
+                return quick
+        return self._encode_step_by_step(args, kwargs)
+
+    def _encode_step_by_step(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
         try:
             values = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:

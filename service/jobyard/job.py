@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, Unpack
 
 import msgspec
@@ -90,8 +89,7 @@ class Job(Generic[P]):
         return f"<Job {self.name}>"
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Call:
+class Call(msgspec.Struct, frozen=True):
     """A job type bound to its arguments: an immutable value, ready to be enqueued any number of times."""
 
     job: Job[...]

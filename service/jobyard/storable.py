@@ -1,6 +1,7 @@
 """JSON and text that PostgreSQL is sure to accept, and that read back as they were written."""
 
 import math
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from jobyard.errors import InvalidInput
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+_DOUBTFUL = re.compile(rb"null|\\u0000")  # msgspec writes nan and inf as null
 
 
 def escape(text: str) -> str:
@@ -40,6 +42,17 @@ def to_json(plain: object, what: str) -> bytes:
     if len(encoded) > MAX_BYTES:
         raise _too_large(what)
     return encoded
+
+
+def if_plainly_fine(value: object) -> bytes | None:
+    """The JSON of a value that a glance shows to be within the rules. None means that `to_plain` must say."""
+    try:
+        encoded = msgspec.json.encode(value)
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError):
+        return None
+    if len(encoded) > MAX_BYTES or _DOUBTFUL.search(encoded):
+        return None
+    return encoded if len(encoded) < 2 * MAX_DEPTH or encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH else None
 
 
 def result_json(result: object) -> str | None:

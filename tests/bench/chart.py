@@ -8,8 +8,9 @@ def bars(rates):
     for place, (label, rate) in enumerate(sorted(rates.items(), key=lambda pair: -pair[1])):
         top, length = 44 + place * _ROW, max(round(_LONGEST * rate / max(rates.values())), 1)
         colour = "#3155d9" if label == "jobyard" else "#aab2c0"
+        name = "bare SQL loop" if label == "bare" else label
         rows.append(
-            f'<text x="{_LEFT - 10}" y="{top + 15}" text-anchor="end">{"bare SQL loop" if label == "bare" else label}</text>'
+            f'<text x="{_LEFT - 10}" y="{top + 15}" text-anchor="end">{name}</text>'
             f'<rect x="{_LEFT}" y="{top}" width="{length}" height="20" rx="3" fill="{colour}"/>'
             f'<text x="{_LEFT + length + 8}" y="{top + 15}">{round(rate, -2):,.0f}</text>\n'
         )

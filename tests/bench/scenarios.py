@@ -55,7 +55,8 @@ def quickest(medians):
 
 BACKLOG = """
     INSERT INTO jobyard.live_job (id, type, queue, args, created_at, run_at, state, group_key)
-    SELECT lpad(to_hex(n), 32, '0')::uuid, '{}', 'default', json_build_object('n', n), now(), now() + interval '{}', '{}', {}
+    SELECT lpad(to_hex(n), 32, '0')::uuid, '{}', 'default', json_build_object('n', n), now(),
+           now() + interval '{}', '{}', {}
     FROM generate_series(1, {}) n;"""
 LOCK = """UPDATE jobyard.live_job SET state = 'discarded', finished_at = now(), lock_on_failure = true,
     holds_group = true WHERE seq = 1"""
@@ -113,7 +114,9 @@ def idling(track, seconds=10):
     def totals():
         times = Path(f"/proc/{worker.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         log = track.cluster.log.read_text()
-        return sum(map(int, times)) / os.sysconf("SC_CLK_TCK"), log.count("LOG:  execute ") + log.count("LOG:  statement: ")
+        return sum(map(int, times)) / os.sysconf("SC_CLK_TCK"), log.count("LOG:  execute ") + log.count(
+            "LOG:  statement: "
+        )
 
     try:
         time.sleep(4)
@@ -217,6 +220,9 @@ SCENARIOS = [
         "idle",
         "An idle worker",
         {"jobyard": idling},
-        lambda m: [("% of a core", m["jobyard"]["cpu"], "<=", 1), ("statements a second", m["jobyard"]["statements"], "<=", 5)],
+        lambda m: [
+            ("% of a core", m["jobyard"]["cpu"], "<=", 1),
+            ("statements a second", m["jobyard"]["statements"], "<=", 5),
+        ],
     ),
 ]

@@ -32,7 +32,9 @@ class Track:
         else:
             command = [sys.executable, "-m", "tests.bench.child", contender]
         environment = os.environ | {"NODE_PATH": str(NODE_MODULES)} | (env or {})
-        done = subprocess.run([*command, name, json.dumps(arguments)], env=environment, capture_output=True, timeout=900)
+        done = subprocess.run(
+            [*command, name, json.dumps(arguments)], env=environment, capture_output=True, timeout=900
+        )
         assert done.returncode == 0, f"{contender}'s {name} failed:\n{done.stderr.decode()}"
         return json.loads(done.stdout)
 

@@ -6,10 +6,11 @@ from typing import TypeAlias, cast
 from uuid import UUID
 
 import msgspec
+from msgspec.structs import replace
 
 from jobyard.errors import DuplicateJob, InvalidInput, JobyardError
 from jobyard.info import Enqueued
-from jobyard.job import Call
+from jobyard.job import Call, Job
 from jobyard.store.database import Row
 from jobyard.store.new_job import NewJob, describe, new_ids
 from jobyard.telemetry import tracing
@@ -54,6 +55,8 @@ class Batch:
         self._ids = new_ids()
         self._size = 0
         self._step_of: dict[int, tuple[NewWorkflow, NewStep]] = {}
+        self._plain: dict[Job[...], NewJob] = {}
+        """For calls with no options of their own, which differ from one another only in their arguments."""
         self._items: list[int | UUID] = []
         """For each item, its call's place or its workflow's id."""
         for item in items:
@@ -146,8 +149,13 @@ class Batch:
         return source
 
     def _describe(self, place: int, call: Call) -> NewJob:
-        job = describe(call)
-        job.id = next(self._ids)
+        if isinstance(call, Call) and not call.overrides and (alike := self._plain.get(call.job)):
+            job = replace(alike, args=msgspec.Raw(call.encoded_args), id=next(self._ids))
+        else:
+            job = describe(call)
+            if not (call.overrides or job.on_conflict):
+                self._plain[call.job] = replace(job)
+            job.id = next(self._ids)
         if job.meta:
             self._count(len(msgspec.json.encode(job.meta)))
         if place in self._step_of:
