@@ -172,3 +172,22 @@ def unresolved(ctx, thing: NotImported):  # noqa: F821
 def test_a_bad_declaration_says_what_is_wrong(declare, complaint):
     with pytest.raises(InvalidInput, match=complaint):
         declare()
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        ('[7, "reset"]', {"user": 7, "template": "reset"}),
+        ("[7]", {"user": 7}),
+        ('[{"template": "reset", "user": 7}]', {"user": 7, "template": "reset"}),
+        ('[{"id": 7}]', {"user": {"id": 7}}),
+    ],
+)
+def test_a_list_from_another_language_maps_by_position_and_its_lone_object_by_name(stored, expected):
+    @job("greet")
+    def greet(ctx, user: int | dict, template: str = "welcome", *, urgent: bool = False): ...
+
+    assert greet.arguments.decode(stored) == expected
+    for unfit, cause in (('[7, "a", true]', "takes 2 by position"), ("[{}]", "user"), ('[{"user": 7, "x": 1}]', "x")):
+        with pytest.raises(InvalidInput, match=cause):
+            greet.arguments.decode(unfit)

@@ -1,4 +1,4 @@
-"""A handler's arguments: stored as JSON by name, and decoded by annotation."""
+"""A handler's arguments: stored as JSON by name, and decoded by annotation. Other languages store a list."""
 
 import inspect
 import typing
@@ -80,9 +80,12 @@ class Arguments:
                     if name not in self._named:
                         values[name] = rest.decode(raw)
         except msgspec.DecodeError as error:
-            cause = masking.scrub(str(error), masking.secrets_in(msgspec.json.decode(stored)))
+            given = msgspec.json.decode(stored)
+            cause = masking.scrub(str(error), masking.secrets_in(given))
         else:
             return values
+        if isinstance(given, list):
+            return self.decode(self._by_name(stored, given))
         raise InvalidInput(f"The arguments do not fit {self._name}: {cause}.")
 
     def identity(self, stored: bytes) -> dict[str, Any]:
@@ -98,6 +101,19 @@ class Arguments:
     def prepare(self) -> None:
         """Raise `InvalidInput` now if an annotation cannot be decoded to."""
         _ = self._decoders
+
+    def _by_name(self, stored: str | bytes, given: list[object]) -> bytes:
+        """A list goes by position. A lone object in it goes by name, unless it names no parameter at all."""
+        items = msgspec.json.decode(stored, type=list[msgspec.Raw])
+        places = [name for name, p in self._named.items() if p.kind is _Kind.POSITIONAL_OR_KEYWORD]
+        lone = given[0] if len(given) == 1 else None
+        if isinstance(lone, dict) and (not lone or not places or any(map(self.accepts, lone))):
+            return bytes(items[0])
+        if len(items) > len(places):
+            raise InvalidInput(
+                f"The arguments do not fit {self._name}: it takes {len(places)} by position, not {len(items)}."
+            )
+        return msgspec.json.encode(dict(zip(places, items, strict=False)))
 
     @cached_property
     def _decoders(self) -> tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any] | None]:
@@ -121,6 +137,11 @@ class Arguments:
                 f"The annotations of {self._name} cannot be used to decode its arguments: {error}. "
                 "Use types that JSON can tell apart, importable when the program runs."
             ) from None
+
+
+def as_list(stored: str) -> str:
+    """Stored arguments as other languages' workers take them: those that go by name become a lone object."""
+    return stored if stored.lstrip().startswith("[") else f"[{stored}]"
 
 
 _ABSENT = object()

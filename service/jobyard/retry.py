@@ -10,7 +10,7 @@ from jobyard import checks
 from jobyard.errors import InvalidInput
 
 Errors: TypeAlias = type[BaseException] | Sequence[type[BaseException] | str]
-"""Exception classes, or their dotted names. Subclasses match too."""
+"""Exception classes, or their dotted names. Subclasses match too, and `billing.*` matches a whole module."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +78,9 @@ class Retry:
 
     def allows_named(self, names: set[str]) -> bool:
         """The same, from `names_of` the kind."""
+        names = names | {
+            ".".join(name.split(".")[: n + 1]) + ".*" for name in names for n in range(name.count(".") + 1)
+        }
         given = self._given()
         return names.isdisjoint(given.get("never_on", ())) and not names.isdisjoint(given.get("on", names))
 

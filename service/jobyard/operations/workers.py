@@ -1,16 +1,16 @@
 """Workers that are running, and those that left in the last hour."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard.operations.reading import compiled, fetch
-from jobyard.store.database import Pool
+from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job, worker
 
 _MOST_DEPARTED = 50
@@ -75,7 +75,9 @@ def _fleet() -> ExpandedState:
     claims = select(live_job.c.queue, func.count().label("jobs")).where(live_job.c.worker_id == worker.c.id)
     per_queue = claims.group_by(live_job.c.queue).correlate(worker).subquery()
     held = select(func.json_object_agg(per_queue.c.queue, per_queue.c.jobs)).scalar_subquery()
-    live = worker.c.state.not_in(["stopped", "lost"]) & (worker.c.heartbeat_at + worker.c.lost_after >= func.now())
+    leasing = worker.c.types.is_(None) & exists().where(live_job.c.worker_id == worker.c.id).correlate(worker)
+    heard = worker.c.heartbeat_at + worker.c.lost_after >= func.now()
+    live = worker.c.state.not_in(["stopped", "lost"]) & (heard | leasing)
     departed = select(worker.c.id).where(~live).order_by(worker.c.heartbeat_at.desc()).limit(_MOST_DEPARTED)
     return compiled(
         select(worker, held.label("held"), live.label("live"))
@@ -86,15 +88,22 @@ def _fleet() -> ExpandedState:
 
 async def list_workers(pool: Pool) -> list[WorkerInfo]:
     """Every live worker by name, then the latest to depart."""
-    return [
-        WorkerInfo(
-            **{name: row[name] for name in _COPIED},
-            state=row["state"] if row["live"] else "stopped" if row["state"] in ("stopping", "stopped") else "lost",
-            queues=msgspec.json.decode(row["queues"]),
-            held=msgspec.json.decode(row["held"] or "{}"),
-        )
-        for row in await fetch(pool, _fleet())
-    ]
+    return [_from_row(row) for row in await fetch(pool, _fleet())]
+
+
+def _from_row(row: Row) -> WorkerInfo:
+    info = WorkerInfo(
+        **{name: row[name] for name in _COPIED},
+        state=row["state"] if row["live"] else "stopped" if row["state"] in ("stopping", "stopped") else "lost",
+        queues=msgspec.json.decode(row["queues"]),
+        held=msgspec.json.decode(row["held"] or "{}"),
+    )
+    if info.types is not None:
+        return info
+    # An HTTP worker need not say how many slots it has, and never says that it is leaving.
+    slots = max(info.concurrency, sum(info.held.values()))
+    state = "stopped" if info.state == "lost" else info.state
+    return replace(info, state=state, concurrency=slots, queues=dict.fromkeys(info.queues, slots))
 
 
 _COPIED = WorkerInfo.__dataclass_fields__.keys() - {"state", "queues", "held"}

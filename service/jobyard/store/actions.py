@@ -126,6 +126,26 @@ async def quiet_worker(by: Operator, worker_id: int, quiet: bool) -> bool:
     return bool(changed)
 
 
+async def dismiss_worker(by: Operator, worker_id: int) -> bool:
+    """Tell an HTTP worker to finish its jobs and end. Returns False if it is not live, or has been told."""
+    call, named = "jobyard.dismiss_worker($1)", "jsonb_build_object('name', result)"
+    row = await by.act("worker.terminate", str(worker_id), call, worker_id, changed="result IS NOT NULL", found=named)
+    return row[0] is not None
+
+
+async def set_bound(by: Operator, queue: str, max_depth: int, warning_threshold: float) -> bool:
+    """Have the queue refuse HTTP producers at that many unfinished jobs, or with 0 never. False if it did already."""
+    name, call = checks.queue_name(queue), "jobyard.set_bound($1, $2, $3)"
+    row = await by.act("queue.bound", name, call, name, max_depth, warning_threshold, detail={"max_depth": max_depth})
+    return bool(row[0])
+
+
+async def activate_job(by: Operator, job_id: UUID | str) -> None:
+    call = "jobyard.activate_job($1)"
+    if not (await by.act("job.activate", None, call, checks.job_id(job_id), jobs="ARRAY[$1]"))[0]:
+        raise await _refusal(by.pool, job_id, "Only a job that was enqueued as pending can be activated.")
+
+
 async def cancel_by_key(by: Operator, key: str | None, unique_by: str | None) -> list[UUID]:
     return await _apply(by, "job.cancel", "jobyard.cancel_by_key($1, $2)", key, unique_by, jobs=_NEWLY_CANCELLED)
 

@@ -126,7 +126,7 @@ class Batch:
         step = NewStep(number, number, item.kind if isinstance(item, Workflow) else "job", parent, previous)
         flow.steps.append(step)
         self._count(0)
-        if isinstance(item, Call):
+        if not isinstance(item, Workflow):
             self._step_of[len(self.calls)] = flow, step
             self._add(item)
             return number
@@ -148,8 +148,11 @@ class Batch:
         step.last_step = len(flow.steps) - 1
         return source
 
-    def _describe(self, place: int, call: Call) -> NewJob:
-        if isinstance(call, Call) and not call.overrides and (alike := self._plain.get(call.job)):
+    def _describe(self, place: int, call: Call | NewJob) -> NewJob:
+        if isinstance(call, NewJob):  # See `Offered`.
+            job = call
+            job.id = job.id or next(self._ids)
+        elif isinstance(call, Call) and not call.overrides and (alike := self._plain.get(call.job)):
             job = replace(alike, args=msgspec.Raw(call.encoded_args), id=next(self._ids))
         else:
             job = describe(call)

@@ -5,7 +5,7 @@ they are scraped. That costs a job a fraction of what prometheus-client's own lo
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
@@ -35,6 +35,7 @@ BUCKETS = (
     3600,
 )
 _LABELS = ("queue", "type")
+_OVERFLOW = ("(other)", "(other)")
 _COUNTERS = {
     "started": "Attempts that began.",
     "completed": "Jobs that succeeded.",
@@ -73,19 +74,38 @@ class Series:
         self.duration = Histogram()
         self.wait = Histogram()
 
+    def add(self, other: "Series") -> None:
+        for name in _COUNTERS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for own, more in ((self.duration, other.duration), (self.wait, other.wait)):
+            own.counts = [a + b for a, b in zip(own.counts, more.counts, strict=True)]
+            own.sum += more.sum
+
 
 class WorkerMetrics(Collector):
     """A Prometheus collector, which an app can add to its own registry."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_series: int = 10_000) -> None:
+        self._most_series = most_series
         self._series: dict[tuple[str, str], Series] = {}
 
     def series(self, queue: str, job_type: str) -> Series:
         """Asking for a series makes it appear, at zero: one first seen at 1 would have no rate."""
         found = self._series.get((queue, job_type))
         if found is None:
-            found = self._series[queue, job_type] = Series()
+            # HTTP producers can make up any number of names.
+            labels = (queue, job_type) if len(self._series) < self._most_series else _OVERFLOW
+            found = self._series.setdefault(labels, Series())
         return found
+
+    @classmethod
+    def total(cls, parts: "Iterable[WorkerMetrics]") -> "WorkerMetrics":
+        """One collector for several, whose families would otherwise clash in a registry."""
+        whole = cls()
+        for part in parts:
+            for labels, series in part._series.copy().items():
+                whole._series.setdefault(labels, Series()).add(series)
+        return whole
 
     def collect(self) -> Iterator[Metric]:
         everything = sorted(self._series.copy().items())

@@ -6,6 +6,7 @@ With no provider set up, no span is made at all. No span holds a job's arguments
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
+from time import time_ns
 from typing import Any, Protocol
 
 from opentelemetry import context, trace
@@ -74,17 +75,33 @@ def _enqueue_span(tracer: Tracer, jobs: Sequence[Outgoing]) -> Iterator[None]:
         record_exception=False,
         set_status_on_exception=False,
     ) as span:
-        carrier: dict[str, str] = {}
-        _W3C.inject(carrier)
-        for job in jobs:
-            if not job.meta or "traceparent" not in job.meta:
-                job.meta = (job.meta or {}) | carrier
+        _carry_context(jobs)
         try:
             yield
         except Exception as error:
             span.set_attribute("error.type", type(error).__qualname__)
             span.set_status(StatusCode.ERROR)
             raise
+
+
+@contextmanager
+def continuing(carrier: Mapping[str, str], jobs: Sequence[Outgoing]) -> Iterator[None]:
+    """Around an enqueue that another process asked for from within a trace, which `carrier` names in W3C's words."""
+    token = context.attach(_W3C.extract(carrier, context.Context()))
+    try:
+        if current_tracer() is None:  # No span of ours will stand between.
+            _carry_context(jobs)
+        yield
+    finally:
+        context.detach(token)
+
+
+def _carry_context(jobs: Sequence[Outgoing]) -> None:
+    carrier: dict[str, str] = {}
+    _W3C.inject(carrier)
+    for job in jobs:
+        if not job.meta or "traceparent" not in job.meta:
+            job.meta = (job.meta or {}) | carrier
 
 
 def start_attempt(
@@ -96,6 +113,7 @@ def start_attempt(
     attempt: int,
     meta: Mapping[str, Any],
     as_child: bool,
+    seconds_ago: float = 0,
 ) -> Span:
     """Start an attempt's span. It owes nothing to whatever span the worker was started in."""
     carrier = {name: meta[name] for name in _CARRIED if isinstance(meta.get(name), str)}
@@ -113,6 +131,7 @@ def start_attempt(
         kind=SpanKind.CONSUMER,
         attributes=attributes,
         links=[Link(producer)] if producer.is_valid else None,
+        start_time=time_ns() - int(seconds_ago * 1e9),
     )
 
 

@@ -50,15 +50,14 @@ def note_lost_result(job: object, row: Row, error: BaseException, address: Addre
 def describe(error: BaseException, row: Row, address: Address) -> Failure:
     if isinstance(error, RaisedInChild):
         return error.failure
-    secrets = set(masking.secrets_in([_parsed(row["args"]), _parsed(row["meta"])]))
+    fit = cleaner(row, address)
 
     def clean(make: Callable[[], str], limit: int) -> str:
         try:
             text = make()
         except BaseException:
             return "(the exception could not be turned into text)"
-        # Masked before it is cut, so that no half of a secret is left.
-        return _shorten(storable.escape(address.redact(masking.scrub(text, secrets))), limit)
+        return fit(text, limit)
 
     kind = type(error)
     name = kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
@@ -71,6 +70,13 @@ def describe(error: BaseException, row: Row, address: Address) -> Failure:
 
 def _as_in_worker(name: str) -> str:
     return name.replace(f"{SCRIPT_IN_CHILD}.", "__main__.")
+
+
+def cleaner(row: Row, address: Address) -> Callable[[str, int], str]:
+    """A function that masks the job's secrets in a text, makes it storable and cuts it to a length."""
+    secrets = set(masking.secrets_in([_parsed(row["args"]), _parsed(row["meta"])]))
+    # Masked before it is cut, so that no half of a secret is left.
+    return lambda text, limit: _shorten(storable.escape(address.redact(masking.scrub(text, secrets))), limit)
 
 
 def _parsed(stored: str | None) -> object:

@@ -3,23 +3,26 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from uuid import UUID
 
 from jobyard.events import Event
 from jobyard.store.database import Pool, Row
 from jobyard.telemetry.metrics import WorkerMetrics
 from jobyard.worker.announcer import Announcer
+from jobyard.worker.leased import LeasedAttempts
 from jobyard.worker.loop import Loop
 
 log = logging.getLogger("jobyard")
 
 _LONGEST_SWEEP_GAP = 2.0
+_HICCUP = 2.0
 _PRUNE_EVERY = 10.0
 _BREATHER = 0.005
 
 
 class Promoter(Loop):
-    """Releases jobs that are due, expires those that are late, and moves groups, workflows and limits on."""
+    """Releases jobs that are due, expires late jobs and lapsed leases, and moves groups, workflows and limits on."""
 
     name = "promoter"
 
@@ -37,6 +40,7 @@ class Promoter(Loop):
         self._announcer = announcer
         self._poll_interval = min(poll_interval, 1.0)  # wake_for_job.sql counts on a look every second
         self._on_moved = on_moved
+        self._leased = LeasedAttempts(pool, metrics)
         self._one_at_a_time = asyncio.Lock()
         self._last_workflow: UUID | None = None
 
@@ -51,13 +55,22 @@ class Promoter(Loop):
     async def advance(self) -> tuple[bool, float]:
         """Do one round. Returns whether it moved anything, and the seconds until there is more to do."""
         async with self._one_at_a_time:
-            [(due_in, moved, failed, any_steps, any_limits)] = await self._pool.fetch(
+            [(due_in, moved, failed, any_steps, any_limits, any_lapsed)] = await self._pool.fetch(
                 "SELECT * FROM jobyard.advance_jobs()"
             )
             waits = [due_in]
             for job_id, queue, job_type in failed or ():
                 self._metrics.series(queue, job_type).failed += 1
                 self._announcer.announce(Event("job.failed", UUID(job_id), job_type, queue))
+            if any_lapsed:
+                expired = await self._leased.expire()
+                for job, settled in expired:
+                    about = UUID(bytes=job["id"].bytes), job["type"], job["queue"]
+                    self._announcer.announce(
+                        Event("job.failed" if settled.state == "discarded" else "job.rescued", *about)
+                    )
+                moved |= bool(expired)
+                waits.append(0 if expired else None)
             if any_steps:
                 sql = "SELECT * FROM jobyard.advance_workflows($1)"
                 from_the_start = self._last_workflow is None
@@ -80,17 +93,23 @@ class Rescuer(Loop):
     name = "rescuer"
 
     def __init__(
-        self, pool: Pool, metrics: WorkerMetrics, announcer: Announcer, worker_id: Callable[[], int], lost_after: float
+        self,
+        pool: Pool,
+        metrics: WorkerMetrics,
+        announcer: Announcer,
+        worker_id: Callable[[], int] | None,
+        lost_after: float,
     ) -> None:
         super().__init__()
         self._pool = pool
         self._metrics = metrics
         self._announcer = announcer
         self._worker_id = worker_id
+        self._in_touch: tuple[datetime, datetime] | None = None
         self._gap = min(lost_after / 4, _LONGEST_SWEEP_GAP)
 
     async def step(self) -> float:
-        self.record(await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1)", self._worker_id()))
+        self.record(await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1, $2, $3)", *await self._standing()))
         return self._gap
 
     def record(self, rescued: Sequence[Row]) -> None:
@@ -102,6 +121,16 @@ class Rescuer(Loop):
         if rescued:
             dead = sum(state == "discarded" for *_, state in rescued)
             log.warning("Took back %d jobs from a lost worker; %d became dead letters.", len(rescued), dead)
+
+    async def _standing(self) -> tuple[int | None, datetime | None, datetime | None]:
+        """What shows that this process has not been cut off itself: its worker's heartbeats, or its own looks."""
+        if self._worker_id:
+            return self._worker_id(), None, None
+        now = await self._pool.value("SELECT clock_timestamp()")
+        steady = self._in_touch if self.problem is None else None
+        since = steady[0] if steady and (now - steady[1]).total_seconds() < self._gap + _HICCUP else now
+        self._in_touch = since, now
+        return None, since, now
 
 
 class Pruner(Loop):

@@ -11,7 +11,7 @@ from jobyard.context import Discard, Snooze
 from jobyard.durations import format_duration
 from jobyard.errors import ChildDied
 from jobyard.info import Failure
-from jobyard.retry import names_of
+from jobyard.retry import Retry, names_of
 from jobyard.store.address import Address
 from jobyard.worker import failures
 from jobyard.worker.attempt import Attempt, Outcome
@@ -42,7 +42,9 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
         failure = Failure("TimeoutError", f"The attempt ran past its timeout of {format_duration(limit)}.")
         if error is not None:  # It shows where the handler had got to.
             failure = replace(failure, traceback=failures.describe(error, attempt.row, address).traceback)
-        return _retry_or_give_up(attempt, Outcome("timed_out", error=failure), names_of(TimeoutError))
+        return retry_or_give_up(
+            attempt.retry, attempt.row["attempt"], Outcome("timed_out", error=failure), names_of(TimeoutError)
+        )
     # A thread that never learned that it should stop has done its work as usual, and is judged so.
     if attempt.stop is not None and attempt.stop_noticed:
         return Outcome(attempt.stop)
@@ -53,14 +55,13 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
     failed = Outcome("failed", error=failures.describe(error, attempt.row, address))
     if attempt.kwargs is None:
         return replace(failed, reason="bad_arguments")
-    return _retry_or_give_up(attempt, failed, failures.kinds_of(error))
+    return retry_or_give_up(attempt.retry, attempt.row["attempt"], failed, failures.kinds_of(error))
 
 
-def _retry_or_give_up(attempt: Attempt, outcome: Outcome, kinds: set[str]) -> Outcome:
-    policy, number = attempt.retry, attempt.row["attempt"]
+def retry_or_give_up(policy: Retry, number: int, outcome: Outcome, kinds: set[str]) -> Outcome:
     if not policy.allows_named(kinds):
         return replace(outcome, reason="not_retryable")
-    if number >= attempt.max_attempts:
+    if number >= (policy.max_attempts or 1):
         return replace(outcome, reason="exhausted")
     return replace(outcome, delay=policy.delay_after(number).total_seconds())
 

@@ -1,9 +1,10 @@
 -- One round of what time and wake-up rows ask for: expire jobs, release due ones, pass on groups' turns.
 -- Returns the seconds until more is due: 0 when a batch was full, NULL when nothing is scheduled.
--- `failed` lists the id, queue and type of each job that became a dead letter. The last two say whether
--- advance_workflows and advance_limits have anything to do, so that an idle worker need not call them.
+-- `failed` lists the id, queue and type of each job that became a dead letter. The last three say whether
+-- there are workflows, limits or lapsed leases to see to, so that an idle worker need not ask.
 CREATE OR REPLACE FUNCTION jobyard.advance_jobs(
-    OUT next_in double precision, OUT moved boolean, OUT failed text[], OUT any_steps boolean, OUT any_limits boolean)
+    OUT next_in double precision, OUT moved boolean, OUT failed text[], OUT any_steps boolean, OUT any_limits boolean,
+    OUT any_lapsed boolean)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -57,6 +58,7 @@ BEGIN
     moved := released > 0 OR woken_groups IS NOT NULL;
     any_steps := (SELECT true FROM jobyard.step_event ORDER BY workflow_id DESC, id DESC LIMIT 1) IS NOT NULL;
     any_limits := (SELECT true FROM jobyard.limit_wakeup ORDER BY look_at DESC LIMIT 1) IS NOT NULL;
+    any_lapsed := EXISTS (SELECT FROM jobyard.lapsed_leases());
     IF batch IN (expired, released, cardinality(woken_groups)) THEN
         next_in := 0;
     ELSE

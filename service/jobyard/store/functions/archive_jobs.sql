@@ -19,7 +19,7 @@ BEGIN
         FROM gone
     ), counted AS (
         INSERT INTO jobyard.tally (at, queue, type, cancelled)
-        SELECT jobyard.clock(), queue, type, count(*) FROM gone GROUP BY queue, type
+        SELECT jobyard.clock(), queue, type, count(*) FROM gone WHERE finished_at IS NULL GROUP BY queue, type
     )
     SELECT array_agg(group_key), array_agg((workflow_id, step, 'cancelled', NULL)::jobyard.step_change)
     INTO groups, steps FROM gone;

@@ -5,6 +5,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     groups text[];
     steps jobyard.step_change[];
+    unwanted uuid[];
 BEGIN
     WITH buried AS (
         UPDATE jobyard.live_job
@@ -19,4 +20,10 @@ BEGIN
     SELECT array_agg(group_key), array_agg((workflow_id, step, 'failed', NULL)::jobyard.step_change)
     INTO groups, steps FROM buried;
     PERFORM jobyard.wake_groups(groups), jobyard.note_steps(steps);
+
+    -- Their senders asked for no dead letter.
+    unwanted := ARRAY(SELECT id FROM jobyard.live_job WHERE id = ANY (ids) AND options ->> 'discard' = 'true');
+    IF unwanted <> '{}' THEN
+        PERFORM jobyard.archive_jobs(unwanted, 'discarded', why);
+    END IF;
 END $$;

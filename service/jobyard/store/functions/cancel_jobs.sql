@@ -17,6 +17,11 @@ BEGIN
         UPDATE jobyard.live_job SET cancel_requested_at = coalesce(cancel_requested_at, jobyard.clock())
         WHERE id = ANY (running);
         PERFORM pg_notify('jobyard.worker', worker_id::text) FROM jobyard.live_job WHERE id = ANY (running);
+        -- An HTTP worker cannot be told. So its job ends now, unless a group or a limit must wait for the handler.
+        PERFORM jobyard.settle_lease(worker_id, json_build_object('claim', claim, 'outcome', 'cancelled'), false)
+        FROM jobyard.live_job j
+        WHERE id = ANY (running) AND lease IS NOT NULL AND NOT holds_group AND limit_key IS NULL
+          AND NOT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = j.queue);
     END IF;
     RETURN coalesce(waiting || running, '{}');
 END $$;

@@ -8,6 +8,7 @@ DECLARE
     since constant timestamptz := coalesce(now - period, '-infinity');
     finished_counts constant boolean := job.unique_states && '{completed,cancelled,discarded}';
     merges constant boolean := job.on_conflict NOT IN ('ignore', 'reject');
+    was_due timestamptz;
 BEGIN
     job.unique_key := jobyard.key_of(job.unique_key, job.unique_by);
 
@@ -19,7 +20,12 @@ BEGIN
       AND NOT (merges AND j.state IN ('active', 'discarded'))
     ORDER BY j.seq DESC LIMIT 1;
 
-    IF merges THEN
+    IF job.on_conflict IN ('supersede', 'supersede_keep_time') THEN
+        was_due := jobyard.supersede_job(met);
+        IF job.on_conflict = 'supersede_keep_time' THEN
+            job.run_at := coalesce(was_due, job.run_at);
+        END IF;
+    ELSIF merges THEN
         IF met IS NOT NULL THEN
             outcome := jobyard.merge_into_job(met, job);
         END IF;

@@ -6,7 +6,7 @@ BEGIN
     SELECT w.quiet <> be_quiet, w.name INTO changed, name FROM jobyard.worker w
     WHERE w.id = worker_id AND w.state NOT IN ('stopped', 'lost') FOR UPDATE;
     IF changed THEN
-        UPDATE jobyard.worker SET quiet = be_quiet WHERE id = worker_id;
+        UPDATE jobyard.worker SET quiet = be_quiet, dismissed = false WHERE id = worker_id;
         PERFORM pg_notify('jobyard.worker', worker_id::text);
     END IF;
 END $$;

@@ -1,6 +1,9 @@
 -- Gives up workers whose leases have run out, and takes back every job that no live worker holds.
--- Returns the rescued jobs' new states.
-CREATE OR REPLACE FUNCTION jobyard.rescue_jobs(rescuer bigint) RETURNS TABLE (job_id uuid, queue text, type text, state text)
+-- Returns the rescued jobs' new states. A rescuer that is no worker says from when to when it has been in
+-- steady touch with the database. An HTTP worker's jobs go by their own leases, and it lasts as long as they do.
+CREATE OR REPLACE FUNCTION jobyard.rescue_jobs(
+    rescuer bigint, in_touch_from timestamptz DEFAULT NULL, in_touch_to timestamptz DEFAULT NULL)
+RETURNS TABLE (job_id uuid, queue text, type text, state text)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
@@ -8,18 +11,20 @@ DECLARE
 BEGIN
     -- When the database was out of reach, everybody's lease ran out through no fault of theirs. So after
     -- a silence of the rescuer's own, or a restart of the server, the others get time to report.
-    IF NOT EXISTS (
+    IF in_touch_from IS NULL AND NOT EXISTS (
         SELECT FROM jobyard.worker
         WHERE id = rescuer AND clock_timestamp() - lost_after / 2 BETWEEN reconnected_at AND heartbeat_at
     ) THEN
         RETURN;
     END IF;
     FOR owner IN
-        UPDATE jobyard.worker SET state = CASE state WHEN 'stopping' THEN 'stopped' ELSE 'lost' END, busy = 0
+        UPDATE jobyard.worker SET state = CASE WHEN state = 'stopping' OR types IS NULL THEN 'stopped' ELSE 'lost' END, busy = 0
         WHERE id IN (
-            SELECT id FROM jobyard.worker
+            SELECT id FROM jobyard.worker w
             WHERE state NOT IN ('stopped', 'lost') AND heartbeat_at + lost_after < clock_timestamp()
               AND pg_postmaster_start_time() + lost_after / 2 < clock_timestamp()
+              AND (in_touch_from IS NULL OR clock_timestamp() - lost_after / 2 BETWEEN in_touch_from AND in_touch_to)
+              AND (types IS NOT NULL OR NOT EXISTS (SELECT FROM jobyard.live_job WHERE worker_id = w.id))
             FOR UPDATE SKIP LOCKED)
         RETURNING id
     LOOP
@@ -27,7 +32,7 @@ BEGIN
     END LOOP;
 
     FOR owner IN
-        SELECT worker_id FROM jobyard.live_job WHERE worker_id IS NOT NULL
+        SELECT worker_id FROM jobyard.live_job WHERE worker_id IS NOT NULL AND lease IS NULL
         EXCEPT SELECT id FROM jobyard.worker WHERE state NOT IN ('stopped', 'lost')
     LOOP
         RETURN QUERY SELECT * FROM jobyard.take_back_jobs(owner);

@@ -34,7 +34,7 @@ BEGIN
         SET state = CASE WHEN settle_attempts.state IN ('cancelled', 'discarded') THEN 'retryable'
                          ELSE settle_attempts.state END,
             worker_id = NULL, claim = NULL, claimed_at = NULL, cancel_requested_at = NULL, run_at = due,
-            args = coalesce(o.args, j.args),
+            lease_until = NULL, lease = NULL, args = coalesce(o.args, j.args),
             attempt = j.attempt - (o.outcome IN ('unstarted', 'snoozed', 'interrupted', 'crashed'))::integer,
             -- Crashes count in a row: a handler that got to its end did not kill its worker.
             crashes = CASE WHEN o.outcome = 'crashed' THEN j.crashes + 1

@@ -12,6 +12,9 @@ CREATE TABLE jobyard.live_job (
     worker_id bigint,
     claim bigint,
     claimed_at timestamptz,
+    -- Only while an HTTP worker holds the job: when it is taken back, and the seconds that a heartbeat gives it.
+    lease_until timestamptz,
+    lease double precision,
     cancel_requested_at timestamptz,
     finished_at timestamptz,
     workflow_id uuid,

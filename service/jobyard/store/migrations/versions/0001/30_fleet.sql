@@ -18,7 +18,9 @@ CREATE TABLE jobyard.worker (
     state text NOT NULL CHECK (state IN ('running', 'draining', 'stopping', 'stopped', 'lost')),
     concurrency integer NOT NULL,
     queues jsonb NOT NULL,  -- each queue's own concurrency
-    types text[] NOT NULL,
+    types text[],  -- NULL for an HTTP worker, which takes any
+    nameless boolean NOT NULL DEFAULT false,  -- an HTTP worker that fetches without giving a name
+    dismissed boolean NOT NULL DEFAULT false,  -- an HTTP worker that an operator wants to end
     forbidden_flags text[] DEFAULT '{}',  -- NULL while it takes no flagged job at all
     quiet boolean NOT NULL DEFAULT false,  -- it finishes its jobs and claims no more
     busy integer NOT NULL DEFAULT 0,

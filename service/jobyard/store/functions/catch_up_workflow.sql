@@ -1,0 +1,10 @@
+-- Moves one workflow on now, for a caller that must see the effect of what it has just done.
+CREATE OR REPLACE FUNCTION jobyard.catch_up_workflow(flow uuid) RETURNS void
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan SET lock_timeout = '500ms' AS $$
+BEGIN
+    IF jobyard.lock_workflow(flow, true) THEN
+        PERFORM jobyard.advance_workflow(flow);
+    END IF;
+END $$;

@@ -1,0 +1,22 @@
+-- Claims up to 1,000 jobs of one queue for an HTTP worker, each under a lease of its own: the job's, or else
+-- `seconds`. One queue a transaction, because limits' locks must be taken in order.
+CREATE OR REPLACE FUNCTION jobyard.lease_jobs(claimer bigint, from_queue text, most integer, seconds double precision)
+RETURNS TABLE (job jobyard.live_job, parent_results json)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    ids constant uuid[] := ARRAY(SELECT id FROM jobyard.claim_jobs(
+        claimer, nextval('jobyard.leased_claim'), from_queue, NULL, '{}', '{}', most, least(most, 1000), 101::smallint, NULL, 0));
+BEGIN
+    RETURN QUERY
+    WITH leased AS (
+        UPDATE jobyard.live_job j
+        SET (lease, lease_until) = (
+            SELECT length, jobyard.lease_end(j.claimed_at, j.options, length)
+            FROM coalesce((j.options ->> 'lease')::double precision, seconds) length)
+        WHERE j.id = ANY (ids)
+        RETURNING j AS whole, j.claim, j.workflow_id, j.step
+    )
+    SELECT whole, CASE WHEN workflow_id IS NOT NULL THEN jobyard.parent_results(workflow_id, step) END
+    FROM leased ORDER BY claim;
+END $$;

@@ -1,0 +1,126 @@
+"""Every read and write for workers that reach the database through HTTP, and so hold a lease on each job."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+import msgspec
+
+from jobyard.errors import DatabaseError
+from jobyard.store.database import Pool, Row
+
+MOST_AT_ONCE = 1000
+"""The size of a block of `leased_claim`."""
+_GONE_AFTER = "60 seconds"
+_LAPSED_AT_ONCE = 200
+_HELD = """
+    SELECT j.id, j.type, j.queue, j.attempt, j.worker_id, j.claim, j.claimed_at, j.lease, j.args, j.meta, j.options,
+           j.workflow_id, j.restart_after_crash, j.cancel_requested_at, j.progress, jobyard.clock() AS now,
+           greatest(date_part('epoch', least(jobyard.clock(), {until}) - j.claimed_at), 0) AS duration,
+           (SELECT nameless FROM jobyard.worker WHERE id = j.worker_id) AS nameless
+    FROM jobyard.live_job j WHERE {which}"""
+_ONE = _HELD.format(until="'infinity'", which="j.id = $1 AND j.lease IS NOT NULL")
+_LAPSED = _HELD.format(
+    until="j.lease_until", which=f"j.id = ANY (ARRAY(SELECT id FROM jobyard.lapsed_leases() LIMIT {_LAPSED_AT_ONCE}))"
+)
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A worker as one of its requests describes it."""
+
+    name: str
+    host: str
+    version: str
+    queues: Sequence[str] = ()
+    concurrency: int = 1
+    pid: int = 0
+    nameless: bool = False
+    """It gave no name, so `name` is made up, and stands for all the workers that look the same."""
+
+    @cached_property
+    def id(self) -> int:
+        return worker_id(self.name)
+
+    def to_json(self) -> str:
+        row = {
+            **{name: getattr(self, name) for name in ("id", "name", "host", "pid", "version", "concurrency")},
+            "nameless": self.nameless,
+            "queues": dict.fromkeys(self.queues, self.concurrency),
+            "state": "running",
+            "lost_after": _GONE_AFTER,
+        }
+        return msgspec.json.encode(row).decode()
+
+
+class Heard(NamedTuple):
+    extended: list[UUID]
+    signal: Literal["running", "quiet", "terminate"]
+    now: datetime
+
+
+def worker_id(name: str) -> int:
+    """The same on every web server."""
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 1
+
+
+async def look(pool: Pool, worker: Remote) -> tuple[list[str], bool]:
+    """Which of its queues have jobs for it, and whether upkeep has work that may free more."""
+    sql = "SELECT * FROM jobyard.look_for_leases($1, $2, $3)"
+    [(ready, behind)] = await pool.fetch(sql, worker.id, worker.to_json(), worker.queues)
+    return ready, behind
+
+
+async def lease(pool: Pool, worker: Remote, queue: str, most: int, seconds: float) -> list[Row]:
+    """Rows of `live_job`, best first, with `parent_results`."""
+    sql = "SELECT (job).*, (job).claimed_at AS started_at, parent_results FROM jobyard.lease_jobs($1, $2, $3, $4)"
+    return await pool.fetch(sql, worker.id, queue, most, seconds)
+
+
+async def heartbeat(pool: Pool, worker: Remote | None, ids: Sequence[UUID], seconds: float | None) -> Heard:
+    sql = "SELECT * FROM jobyard.hear_from_worker($1, $2, $3, $4)"
+    [row] = await pool.fetch(sql, worker and worker.id, worker and worker.to_json(), ids, seconds)
+    return Heard(*row)
+
+
+async def held(pool: Pool, job_id: UUID) -> Row | None:
+    """The job, if it is under a lease. The row has the fence that the writes below go by."""
+    return next(iter(await pool.fetch(_ONE, job_id)), None)
+
+
+async def lapsed(pool: Pool) -> list[Row]:
+    """Some of the jobs whose leases have run out, as `held` gives them."""
+    return await pool.fetch(_LAPSED)
+
+
+async def complete(pool: Pool, job: Row, result: str | None, trace_id: str | None, note: str | None) -> bool:
+    """Returns False if the attempt no longer holds the job."""
+    outcome = ([value] for value in (job["claim"], 0, job["duration"], result, trace_id, note))
+    return not await pool.value("SELECT jobyard.complete_jobs($1, $2, $3, $4, $5, $6, $7)", job["worker_id"], *outcome)
+
+
+async def settle(pool: Pool, job: Row, outcome: dict[str, object], *, if_lapsed: bool) -> str | None:
+    """`outcome` has fields of the SQL type of that name. Returns the job's new state, or None if it is not held."""
+    written = msgspec.json.encode({"claim": job["claim"], "duration": job["duration"], **outcome}).decode()
+    state: str | None = await pool.value(
+        "SELECT jobyard.settle_lease($1, $2, $3)", job["worker_id"], written, if_lapsed
+    )
+    return state
+
+
+async def report_progress(pool: Pool, job: Row, progress: str, saved: str | None) -> None:
+    """A fraction that is lower than the last is ignored."""
+    sql = "SELECT jobyard.report_leased_progress($1, $2, $3, $4)"
+    await pool.fetch(sql, job["worker_id"], job["claim"], progress, saved)
+
+
+async def catch_up_workflow(pool: Pool, workflow_id: UUID | None) -> None:
+    """If this fails, upkeep does the same a moment later."""
+    if workflow_id is not None:
+        with suppress(DatabaseError):
+            await pool.fetch("SELECT jobyard.catch_up_workflow($1)", workflow_id, patient=False)
