@@ -148,7 +148,7 @@ def _warn_if_unknown(variable: str) -> None:
 
 def whole_number(low: int, high: int) -> Reader[int]:
     def read(value: object, what: str) -> int:
-        if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,18}\s*", value):
+        if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,19}\s*", value):
             value = int(value)
         return checks.integer(value, what, low, high)
 

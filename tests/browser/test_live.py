@@ -38,9 +38,12 @@ async def test_a_list_holds_still_while_rows_are_ticked(page, yard, start_worker
     for _ in range(3):
         await page.wait_for_event("request")
     await expect(page.locator("#pulse")).to_have_text("Held while rows are ticked")
-    assert (await page.locator("tbody :checked").count(), await page.locator("tbody tr").count()) == (2, 2)
+    assert (await page.locator("tbody :checked").count(), await page.locator("#dead-letters tbody tr").count()) == (
+        2,
+        2,
+    )
     await page.get_by_label("Tick all").uncheck()
-    await expect(page.locator("tbody tr")).to_have_count(3)
+    await expect(page.locator("#dead-letters tbody tr")).to_have_count(3)
 
 
 async def test_a_banner_says_when_the_page_is_stale_and_why(page, yard, server, database_up):

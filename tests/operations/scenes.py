@@ -35,3 +35,21 @@ async def lock_group(yard, key, waiting=2):
     culprit, *backlog = await yard.enqueue_many(call.options(group=key, lock_on_failure=True) for call in calls)
     await reaches(yard, culprit, "discarded")
     return culprit.id, [each.id for each in backlog]
+
+
+async def bury(yard, sql, calls, message="'order ' || seq || ' failed'"):
+    """Makes dead letters with no worker. `message` is SQL. Returns their ids."""
+    ids = [sent.id for sent in await yard.enqueue_many(calls)]
+    await fail_for_good(sql, ids, message)
+    return ids
+
+
+async def fail_for_good(sql, ids, message="'boom'"):
+    await sql.execute(
+        f"""UPDATE jobyard.live_job SET attempt = 1, attempts = jsonb_build_array(jsonb_build_object(
+                'attempt', 1, 'outcome', 'failed', 'worker', 'w', 'started_at', now(), 'finished_at', now(),
+                'error', jsonb_build_object('type', 'ValueError', 'message', {message})))
+            WHERE id = ANY ($1)""",
+        ids,
+    )
+    await sql.execute("SELECT jobyard.bury_jobs($1, 'exhausted')", ids)

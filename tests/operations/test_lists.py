@@ -6,7 +6,7 @@ import pytest
 
 from jobyard import InvalidInput
 from jobyard.operations import groups, jobs
-from jobyard.operations.dead_letters import list_dead_letters
+from jobyard.operations.dead_letters import DeadFilter, list_dead_letters
 from jobyard.operations.jobs import JobFilter, list_jobs
 from tests.operations.scenes import dead_letters, echo, fail, lock_group
 from tests.support import seconds
@@ -54,11 +54,11 @@ async def test_a_search_finds_the_end_of_an_id_or_part_of_a_type_or_group(yard, 
 async def test_dead_letters_that_failed_together_are_each_listed_once(yard, pool, start_worker):
     await start_worker(fail)
     ids = await dead_letters(yard, 7)
-    found = items(await pages(partial(list_dead_letters, pool, JobFilter(), limit=2)))
+    found = items(await pages(partial(list_dead_letters, pool, DeadFilter(), limit=2)))
     assert sorted(job.id for job in found) == ids
     assert {job.error.type for job in found} == {"ValueError"}
     with pytest.raises(InvalidInput, match="first page"):
-        await list_dead_letters(pool, JobFilter(), after="nonsense")
+        await list_dead_letters(pool, DeadFilter(), after="nonsense")
 
 
 async def test_every_group_is_in_exactly_one_list(yard, pool, start_worker):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from jobyard.operations import jobs
-from jobyard.operations.dead_letters import list_dead_letters
+from jobyard.operations.dead_letters import DeadFilter, list_dead_letters
 from jobyard.operations.jobs import JobFilter, count_jobs, find_jobs, list_jobs
 from tests.operations.scenes import echo, fail
 from tests.support import reaches, seconds
@@ -61,7 +61,7 @@ async def test_a_match_inside_a_secret_is_the_same_as_no_match(yard, pool, start
     async def everything(text):
         wanted = JobFilter(search=text)
         listed = await list_jobs(pool, wanted, time_limit=time_limit)
-        return listed, await count_jobs(pool, wanted), (await list_dead_letters(pool, wanted)).items
+        return listed, await count_jobs(pool, wanted), (await list_dead_letters(pool, DeadFilter(wanted))).items
 
     for text in ("hunter", "login h", "app:h"):
         assert await everything(text) == await everything("nowhere"), text

@@ -52,7 +52,7 @@ async def test_under_a_sub_path_every_link_works_and_no_page_holds_a_secret(url,
                 } - seen.keys()
         assert sum("/jobs/" in address for address in seen) == 6
         assert any("sent with •••" in page for page in seen.values())
-        [pause] = addresses(seen["/ops/yard/queues"], "action")
+        [pause] = addresses(seen["/ops/yard/queues/pause?queue=mail"], "action")
         assert (await client.post(pause)).headers["Location"] == "/ops/yard/queues"
 
 
@@ -100,7 +100,7 @@ async def test_retrying_dead_letters_leaves_alone_what_is_no_longer_one(http, ya
     [dead] = await dead_letters(yard, 1)
     later = await yard.enqueue(echo.bind().options(delay=seconds(600)))
     reply = await http.post("/dead-letters/retry", data={"id": [str(dead), str(later.id)]})
-    assert "Retried 1 dead letter. Skipped 1 job" in reply.text
+    assert "Retried 1 job. Skipped 1: already retried, or no dead letter." in reply.text
     assert (await yard.get(later.id)).state == "scheduled"
     assert "Tick at least one" in (await http.post("/dead-letters/retry")).text
 
@@ -109,9 +109,9 @@ async def test_deleting_a_culprit_asks_first_and_warns_that_it_unlocks_the_group
     await start_worker(echo, fail)
     culprit, backlog = await lock_group(yard, "g")
     question = (await http.post("/dead-letters/delete", params={"id": str(culprit), "back": f"/jobs/{culprit}"})).text
-    assert "Deleting it unlocks" in question
+    assert "This unlocks 1 group" in question
     assert (await yard.get(culprit)).dead_letter
-    reply = await http.post(*addresses(question, "action"), data={"id": str(culprit)})
+    reply = await http.post(*addresses(question, "action"))
     assert reply.url.path == "/dead-letters"
     with pytest.raises(NotFound):
         await yard.get(culprit)

@@ -13,6 +13,7 @@ from jobyard.operations.throughput import PERIODS
 from jobyard.store.database import Database, Pool
 from jobyard_web import settings
 from jobyard_web.background import Background
+from jobyard_web.bulk_driver import BulkDriver
 from jobyard_web.census_taker import CensusTaker
 
 
@@ -22,9 +23,10 @@ class Backend:
     def __init__(self, database: Database, collectors: Sequence[Collector]) -> None:
         self.pool = Pool(database, "web", 6)
         census = CensusTaker(self.pool)
-        self.background = Background(census)
         self.collectors = collectors
         self.snapshots = Snapshots(self.pool, census)
+        self.bulks = BulkDriver(self.pool, self.snapshots)
+        self.background = Background(census, self.bulks)
         self.schedules = Cached(partial(measure_schedules, self.pool))
         self.trace_url = settings.TRACE_URL.find()
         self.history = lru_cache(maxsize=64)(self._history)

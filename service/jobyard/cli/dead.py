@@ -1,11 +1,14 @@
 """`jobyard dead`."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 import click
 
-from jobyard.cli.jobs import brief, filter_flags, ids_argument
+from jobyard.cli.bulk import act_on_matches, by_filter, matching_flags, rate_flag
+from jobyard.cli.jobs import brief, filter_flags
 from jobyard.cli.operating import (
     Report,
     action_command,
@@ -16,16 +19,26 @@ from jobyard.cli.operating import (
     operator_command,
     table,
     what_follows,
-    yes_flag,
 )
 from jobyard.errors import WrongState
-from jobyard.operations.dead_letters import dead_among, list_dead_letters
+from jobyard.operations.dead_letters import DeadFilter, list_causes, list_dead_letters
 from jobyard.operations.jobs import JobFilter
 from jobyard.operations.reading import now
+from jobyard.operations.selection import TRIAL_SIZE, Ticked, count_bulk
 from jobyard.operations.wording import count, relative
 from jobyard.store import actions
 from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
+
+
+def dead_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    for flag in (
+        click.option("--locks", is_flag=True, help="Only those that lock a group."),
+        click.option("--fingerprint", help="Only those with this cause. See `jobyard dead causes`."),
+        filter_flags,
+    ):
+        command = flag(command)
+    return command
 
 
 @click.group()
@@ -34,13 +47,13 @@ def dead() -> None:
 
 
 @dead.command("list")
-@filter_flags
+@dead_flags
 @limit_flag
 @after_flag
 @operator_command
-async def list_(pool: Pool, limit: int, after: str | None, **wanted: str | None) -> Report:
+async def list_(pool: Pool, limit: int, after: str | None, **given: Any) -> Report:
     """Dead letters, the latest failure first."""
-    found = await list_dead_letters(pool, JobFilter.typed(**wanted), after=after, limit=limit)
+    found = await list_dead_letters(pool, _filter(given), after=after, limit=limit)
     moment = await now(pool)
     rows = [
         (
@@ -58,14 +71,48 @@ async def list_(pool: Pool, limit: int, after: str | None, **wanted: str | None)
 
 
 @dead.command()
-@ids_argument
+@dead_flags
+@limit_flag
+@operator_command
+async def causes(pool: Pool, limit: int, **given: Any) -> Report:
+    """Dead letters grouped by error type, message and place in the code. The most common first."""
+    found, moment = await list_causes(pool, _filter(given), limit=limit), await now(pool)
+    rows = [
+        (
+            *(cause.fingerprint, cause.count, cause.locks or None),
+            *(relative(cause.first_at, moment), relative(cause.last_at, moment)),
+            *(cause.place, brief(cause.latest.error) or cause.latest.reason),
+        )
+        for cause in found.items
+    ]
+    headings = ("fingerprint", "jobs", "locks", "first seen", "last seen", "place", "latest error")
+    more = [f"There are {found.causes:,} causes. Raise --limit, or filter."] if found.causes > len(rows) else []
+    return Report(found, [*table(headings, rows, empty="No dead letters match."), *more])
+
+
+@dead.command()
+@dead_flags
+@click.option("--trial", is_flag=True, help=f"Run {TRIAL_SIZE} first, and the rest only if those complete.")
+@rate_flag
+@matching_flags
 @action_command
-async def retry(by: Operator, ids: tuple[str, ...]) -> Report:
-    """Run dead letters again, from their first attempt."""
-    still_dead = {job.id for job in await dead_among(by.pool, ids)}
+async def retry(
+    by: Operator,
+    ids: tuple[str, ...],
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    trial: bool,
+    rate: float | None,
+    **given: Any,
+) -> Report:
+    """Run dead letters again, from their first attempt: those with these ids, or every match."""
+    wanted = _filter(given)
+    if by_filter(ids, wanted, everything, dry_run, trial, rate):
+        return await act_on_matches(by, "retry", wanted, yes=yes, dry_run=dry_run, trial=trial, rate=rate)
 
     async def retry_if_dead(job_id: UUID) -> None:
-        if job_id not in still_dead:
+        if not (await actions.get_job(by.pool, job_id)).dead_letter:
             raise WrongState(f"Job {job_id} is not a dead letter.")
         await actions.retry_job(by, job_id)
 
@@ -73,14 +120,21 @@ async def retry(by: Operator, ids: tuple[str, ...]) -> Report:
 
 
 @dead.command()
-@ids_argument
-@yes_flag
+@dead_flags
+@matching_flags
 @action_command
-async def delete(by: Operator, ids: tuple[str, ...], yes: bool) -> Report:
-    """Delete dead letters for good. A group that one had locked goes on without it."""
-    found = await dead_among(by.pool, ids)
-    if found:
-        locks = sum(job.locks_group for job in found)
-        unlocking = f", and unlock {count(locks, 'group')}" if locks else ""
-        confirm(f"Delete {count(len(found), 'dead letter')} for good{unlocking}?", yes)
+async def delete(
+    by: Operator, ids: tuple[str, ...], everything: bool, dry_run: bool, yes: bool, **given: Any
+) -> Report:
+    """Delete dead letters for good: those with these ids, or every match. A group that one had locked goes on."""
+    wanted = _filter(given)
+    if by_filter(ids, wanted, everything, dry_run):
+        return await act_on_matches(by, "delete", wanted, yes=yes, dry_run=dry_run)
+    counted = await count_bulk(by.pool, "delete", Ticked(ids))
+    if found := counted.makeup["dead"]:
+        confirm(" ".join([f"Delete {count(found, 'dead letter')} for good?", *counted.warnings]), yes)
     return await each_job(ids, partial(actions.delete_dead_letter, by), "Deleted")
+
+
+def _filter(given: dict[str, Any]) -> DeadFilter:
+    return DeadFilter.typed(JobFilter.typed(**given), given["fingerprint"], given["locks"])

@@ -6,10 +6,12 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 import click
 import msgspec
 
+from jobyard.cli.bulk import act_on_matches, by_filter, matching_flags, rate_flag
 from jobyard.cli.enqueue import enqueue, reschedule
 from jobyard.cli.operating import (
     Report,
@@ -22,6 +24,7 @@ from jobyard.cli.operating import (
     what_follows,
 )
 from jobyard.durations import format_duration
+from jobyard.errors import WrongState
 from jobyard.info import STATES, Failure, JobInfo
 from jobyard.operations.jobs import JobFilter, JobSummary, get_job, list_jobs
 from jobyard.operations.payloads import as_json
@@ -32,7 +35,7 @@ from jobyard.store import actions
 from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
-ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+state_flag = click.option("--state", help=f"One of: {', '.join(STATES)}.")
 
 
 def filter_flags(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,7 +68,7 @@ def jobs() -> None:
 
 
 @jobs.command("list")
-@click.option("--state", help=f"One of: {', '.join(STATES)}.")
+@state_flag
 @filter_flags
 @limit_flag
 @after_flag
@@ -112,18 +115,67 @@ async def show(pool: Pool, job_id: str) -> Report:
 
 
 @jobs.command()
-@ids_argument
+@state_flag
+@filter_flags
+@rate_flag
+@matching_flags
 @action_command
-async def retry(by: Operator, ids: tuple[str, ...]) -> Report:
-    """Run failed, cancelled or delayed jobs now."""
+async def retry(
+    by: Operator,
+    ids: tuple[str, ...],
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    rate: float | None,
+    **given: str | None,
+) -> Report:
+    """Run failed, cancelled or backing-off jobs now: those with these ids, or every match."""
+    wanted = JobFilter.typed(**given)
+    if by_filter(ids, wanted, everything, dry_run, rate):
+        return await act_on_matches(by, "retry", wanted, yes=yes, dry_run=dry_run, rate=rate)
     return await each_job(ids, partial(actions.retry_job, by), "Retried")
 
 
 @jobs.command()
-@ids_argument
+@state_flag
+@filter_flags
+@rate_flag
+@matching_flags
 @action_command
-async def cancel(by: Operator, ids: tuple[str, ...]) -> Report:
-    """Cancel waiting jobs, and tell running ones to stop. A cancelled job can be retried."""
+async def run_now(
+    by: Operator,
+    ids: tuple[str, ...],
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    rate: float | None,
+    **given: str | None,
+) -> Report:
+    """Make scheduled or backing-off jobs due now: those with these ids, or every match."""
+    wanted = JobFilter.typed(**given)
+    if by_filter(ids, wanted, everything, dry_run, rate):
+        return await act_on_matches(by, "run_now", wanted, yes=yes, dry_run=dry_run, rate=rate)
+
+    async def run_if_delayed(job_id: UUID) -> None:
+        if (state := (await actions.get_job(by.pool, job_id)).state) not in ("scheduled", "retryable"):
+            raise WrongState(f"Job {job_id} is {state}. Only a scheduled or backing-off job can be run early.")
+        await actions.retry_job(by, job_id)
+
+    return await each_job(ids, run_if_delayed, "Brought forward")
+
+
+@jobs.command()
+@state_flag
+@filter_flags
+@matching_flags
+@action_command
+async def cancel(
+    by: Operator, ids: tuple[str, ...], everything: bool, dry_run: bool, yes: bool, **given: str | None
+) -> Report:
+    """Cancel waiting jobs, and tell running ones to stop: those with these ids, or every match."""
+    wanted = JobFilter.typed(**given)
+    if by_filter(ids, wanted, everything, dry_run):
+        return await act_on_matches(by, "cancel", wanted, yes=yes, dry_run=dry_run)
     return await each_job(ids, partial(actions.cancel_job, by), "Cancelled")
 
 

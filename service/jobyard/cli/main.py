@@ -11,9 +11,12 @@ from jobyard.version import VERSION
 # Each is imported only when it is used, so a worker loads neither SQLAlchemy nor the web server.
 _OWN = {
     "config": "jobyard.cli.config:config",
+    "audit": "jobyard.cli.audit:audit",
+    "bulk": "jobyard.cli.bulk:bulk",
     "dead": "jobyard.cli.dead:dead",
     "groups": "jobyard.cli.groups:groups",
     "jobs": "jobyard.cli.jobs:jobs",
+    "limits": "jobyard.cli.limits:limits",
     "migrate": "jobyard.cli.migrate:migrate",
     "queues": "jobyard.cli.queues:queues",
     "schedules": "jobyard.cli.schedules:schedules",

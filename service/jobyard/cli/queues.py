@@ -3,7 +3,9 @@
 import click
 
 from jobyard.cli.operating import Report, action_command, operator_command, table
+from jobyard.durations import parse_duration
 from jobyard.info import UNFINISHED
+from jobyard.operations.limits import paused_until
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.wording import span
 from jobyard.store import actions
@@ -38,16 +40,19 @@ async def list_(pool: Pool) -> Report:
 
 @queues.command()
 @click.argument("queue")
+@click.option("--for", "length", metavar="DURATION", help="Resume by itself after this long, such as 30m.")
 @action_command
-async def pause(by: Operator, queue: str) -> Report:
-    """Start no more of a queue's jobs. Running ones finish."""
+async def pause(by: Operator, queue: str, length: str | None) -> Report:
+    """Start no more of a queue's jobs. Running ones finish. A pause in force can get longer, but not shorter."""
     name = queue.strip().lower()
     known = name in {found.name for found in (await Snapshots(by.pool).take()).queues}
-    changed = await actions.pause_queue(by, name)
-    lines = [f"Paused {name}." if changed else f"{name} was already paused."]
+    changed = await actions.pause_queue(by, name, None if length is None else parse_duration(length, "--for"))
+    until = await paused_until(by.pool, name)
+    end = f" until {until.isoformat(' ', 'seconds')}" if until else ""
+    lines = [f"Paused {name}{end}." if changed else f"{name} was already paused{end}."]
     if not known:
         lines.append("No job or worker has used that queue yet. If the name is a slip, resume it.")
-    return Report({"queue": name, "paused": True, "changed": changed}, lines)
+    return Report({"queue": name, "paused": True, "until": until, "changed": changed}, lines)
 
 
 @queues.command()

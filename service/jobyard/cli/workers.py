@@ -2,16 +2,18 @@
 
 import click
 
-from jobyard.cli.operating import Report, operator_command, table
+from jobyard.cli.operating import Report, action_command, operator_command, table
 from jobyard.operations.reading import now
 from jobyard.operations.wording import relative
-from jobyard.operations.workers import list_workers
+from jobyard.operations.workers import find_worker, list_workers
+from jobyard.store import actions
+from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 
 @click.group()
 def workers() -> None:
-    """List the workers. To start one, see `jobyard worker`."""
+    """List, quiet and resume workers. To start one, see `jobyard worker`."""
 
 
 @workers.command("list")
@@ -22,7 +24,7 @@ async def list_(pool: Pool) -> Report:
     rows = [
         (
             worker.name,
-            "stalled" if worker.stalled else worker.state,
+            "stalled" if worker.stalled else "quiet" if worker.quiet and worker.state == "running" else worker.state,
             f"{worker.busy}/{worker.concurrency}",
             relative(worker.heartbeat_at, moment),
             worker.version,
@@ -34,3 +36,25 @@ async def list_(pool: Pool) -> Report:
     return Report(
         {"items": found}, table(("worker", "state", "busy", "heartbeat", "version", "queues"), rows, empty=empty)
     )
+
+
+@workers.command()
+@click.argument("name")
+@action_command
+async def quiet(by: Operator, name: str) -> Report:
+    """Let the worker with this name or id finish its jobs, and take no more."""
+    worker = await find_worker(by.pool, name)
+    changed = await actions.quiet_worker(by, worker.id, True)
+    line = f"{worker.name} finishes its jobs, and takes no more." if changed else f"{worker.name} was already quiet."
+    return Report({"worker": worker.name, "quiet": True, "changed": changed}, [line])
+
+
+@workers.command()
+@click.argument("name")
+@action_command
+async def resume(by: Operator, name: str) -> Report:
+    """Let a quiet worker take jobs again."""
+    worker = await find_worker(by.pool, name)
+    changed = await actions.quiet_worker(by, worker.id, False)
+    line = f"{worker.name} takes jobs again." if changed else f"{worker.name} was not quiet."
+    return Report({"worker": worker.name, "quiet": False, "changed": changed}, [line])

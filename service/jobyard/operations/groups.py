@@ -12,6 +12,7 @@ from jobyard.store.database import Pool
 from jobyard.store.tables import live_job
 
 COUNT_CAP = 1000
+_MOST_LOCKS_PASSED = 1000
 
 
 @dataclass(frozen=True)
@@ -42,20 +43,24 @@ async def locked_groups(pool: Pool, *, after: str | None = None, limit: int = PA
 
 
 async def open_groups(pool: Pool, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[Group]:
-    """The groups that are not locked."""
+    """The groups that are not locked. Where very many locked ones lie between them, a page can be short."""
     key = live_job.c.group_key
-    held = select(key.label("key")).where(live_job.c.holds_group, ~is_lock(live_job), key > _start(after))
+    locks = select(key).where(is_lock(live_job), key > _start(after)).order_by(key)
+    edge = next((row[0] for row in await fetch(pool, locks.offset(_MOST_LOCKS_PASSED - 1).limit(1))), None)
+    within = key <= edge if edge else true()
+    held = select(key.label("key")).where(live_job.c.holds_group, ~is_lock(live_job), key > _start(after), within)
 
     # One step in the index for each group, however long its line.
     def following(previous: Any) -> Any:
-        return select(key).where(in_line(live_job), key > previous).order_by(key).limit(1).scalar_subquery()
+        return select(key).where(in_line(live_job), key > previous, within).order_by(key).limit(1).scalar_subquery()
 
     walk = select(following(_start(after)).label("key")).cte("walk", recursive=True)
     walk = walk.union_all(select(following(walk.c.key)).where(walk.c.key.is_not(None)))
     lined = select(walk.c.key).where(walk.c.key.is_not(None), ~exists().where(key == walk.c.key, is_lock(live_job)))
     both = union(held.order_by(key).limit(limit + 1), lined.limit(limit + 1)).subquery()
     keys = select(both.c.key).order_by(both.c.key).limit(limit + 1)
-    return Listing.of(await _describe(pool, keys), limit, lambda group: group.key)
+    listing = Listing.of(await _describe(pool, keys), limit, lambda group: group.key)
+    return Listing(listing.items, listing.next or edge)
 
 
 async def get_group(pool: Pool, key: str) -> Group:

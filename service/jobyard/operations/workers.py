@@ -4,16 +4,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
+from uuid import UUID
 
 import msgspec
-from sqlalchemy import exists, func, select
+from sqlalchemy import exists, func, select, true
 from sqlalchemy.sql.compiler import ExpandedState
 
+from jobyard import checks
+from jobyard.errors import InvalidInput, NotFound
 from jobyard.operations.reading import compiled, fetch
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job, worker
 
 _MOST_DEPARTED = 50
+_MOST_RUNNING = 3
 _STALL = 1.0
 
 
@@ -107,3 +111,34 @@ def _from_row(row: Row) -> WorkerInfo:
 
 
 _COPIED = WorkerInfo.__dataclass_fields__.keys() - {"state", "queues", "held"}
+
+
+@dataclass(frozen=True)
+class RunningJob:
+    id: UUID
+    type: str
+    claimed_at: datetime
+
+
+async def running_jobs(pool: Pool) -> dict[int, list[RunningJob]]:
+    """By worker's id, the few jobs that it has held the longest."""
+    job = live_job.c
+    held = select(job.id, job.type, job.claimed_at).where(job.worker_id == worker.c.id)
+    oldest = held.order_by(job.claim).limit(_MOST_RUNNING).lateral()
+    query = select(worker.c.id.label("worker"), oldest).join_from(worker, oldest, true()).order_by(oldest.c.claimed_at)
+    found: dict[int, list[RunningJob]] = {}
+    for owner, job_id, kind, claimed_at in await fetch(pool, query):
+        found.setdefault(owner, []).append(RunningJob(UUID(bytes=job_id.bytes), kind, claimed_at))
+    return found
+
+
+async def find_worker(pool: Pool, name: str) -> WorkerInfo:
+    """The live worker with this name or id."""
+    live = [each for each in await list_workers(pool) if each.live]
+    found = [each for each in live if name.strip() in (each.name, str(each.id))]
+    if not found:
+        raise NotFound(f"There is no live worker {checks.shown(name)}. To see them, run: jobyard workers list")
+    if len(found) > 1:
+        ids = ", ".join(str(each.id) for each in found)
+        raise InvalidInput(f"{len(found)} live workers have that name. Give one of their ids: {ids}.")
+    return found[0]

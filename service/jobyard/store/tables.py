@@ -60,7 +60,15 @@ _JOB: dict[str, TypeEngine[Any]] = {
 }
 
 live_job = _table(
-    "live_job", **_JOB, holds_group=Boolean(), worker_id=BigInteger(), held=Boolean(), throttled=Boolean()
+    "live_job",
+    **_JOB,
+    holds_group=Boolean(),
+    worker_id=BigInteger(),
+    claim=BigInteger(),
+    claimed_at=_INSTANT,
+    held=Boolean(),
+    fingerprint=Text(),
+    throttled=Boolean(),
 )
 finished_job = _table("finished_job", **_JOB, trace_id=Text(), result=JSON())
 any_job = _table(
@@ -75,6 +83,7 @@ any_job = _table(
     trace_id=Text(),
     result=JSON(),
     held=Boolean(),
+    fingerprint=Text(),
     throttled=Boolean(),
     flags=ARRAY(Text()),
     progress=JSON(),
@@ -103,6 +112,17 @@ audit = _table(
     job_ids=ARRAY(Uuid()),
     reason=Text(),
     detail=JSONB(),
+)
+bulk = _table(
+    "bulk",
+    id=BigInteger(),
+    **dict.fromkeys(("action", "state", "about", "stopped_by"), Text()),
+    **dict.fromkeys(("total", "trial_size", "handled", "changed"), Integer()),
+    **dict.fromkeys(("makeup", "entry", "skipped"), JSONB()),
+    **dict.fromkeys(("counted_at", "started_at", "ended_at"), _INSTANT),
+    partial=Boolean(),
+    trial_ids=ARRAY(Uuid()),
+    rate=Double(),
 )
 audit_retention = _table("audit_retention", period=INTERVAL(), most_entries=Integer())
 job_limit = _table("job_limit", scope=Text(), name=Text(), concurrency=Integer(), rate=Integer(), per=Double())

@@ -145,6 +145,7 @@ class Pruner(Loop):
     async def step(self) -> float:
         await self._pool.fetch("SELECT jobyard.roll_up_stats()")
         await self._pool.fetch("SELECT jobyard.prune_history()")
+        await self._pool.fetch("SELECT jobyard.prune_bulks()")
         [more] = await self._pool.fetch(
             "SELECT jobyard.prune_unique_keys(), jobyard.prune_workflows(), jobyard.prune_audit()"
         )

@@ -1,10 +1,14 @@
 """Groups, and the three ways to deal with a locked one. A key is free text, so it goes in the query string."""
 
+from contextlib import suppress
+
 from litestar import get, post
 from litestar.di import NamedDependency
 
-from jobyard.errors import WrongState
+from jobyard.errors import NotFound, WrongState
 from jobyard.operations.groups import backlog, backlog_extent, get_group, locked_groups, open_groups
+from jobyard.operations.jobs import get_job
+from jobyard.operations.waiting import why_waiting
 from jobyard.operations.wording import count
 from jobyard.settings import whole_number
 from jobyard.store import actions
@@ -15,7 +19,11 @@ from jobyard_web.console.view import Html, Page, View
 async def groups(view: NamedDependency[View]) -> Html:
     if key := view.param("key"):
         group, line = await get_group(view.pool, key), await backlog(view.pool, key)
-        return await view.render("groups/group.html", group=group, backlog=line)
+        holder = wait = None
+        with suppress(NotFound):  # It may finish and be gone between the two reads.
+            holder = group.holder and await get_job(view.pool, group.holder.id)
+            wait = holder and await why_waiting(view.pool, holder)
+        return await view.render("groups/group.html", group=group, backlog=line, detail=holder, wait=wait)
     return await view.render(
         "groups/list.html",
         locked=await locked_groups(view.pool, after=view.param("locked_after"), limit=20),

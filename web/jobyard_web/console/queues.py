@@ -1,6 +1,6 @@
 """Queues, to pause and resume."""
 
-from litestar import get, post
+from litestar import get
 from litestar.di import NamedDependency
 
 from jobyard.operations.jobs import JobFilter
@@ -8,7 +8,7 @@ from jobyard.operations.reading import Listing
 from jobyard.operations.snapshot import Snapshot
 from jobyard.operations.verdicts import verdicts
 from jobyard.settings import whole_number
-from jobyard.store import actions
+from jobyard_web.console import controls
 from jobyard_web.console.charts import sparkline
 from jobyard_web.console.view import Html, Page, View
 
@@ -50,24 +50,9 @@ async def _one(view: View, snapshot: Snapshot, wanted: JobFilter) -> Html:
     )
 
 
-@post("/queues/pause")
-async def pause(view: NamedDependency[View]) -> Html:
-    queue = view.required("queue")
-    if await actions.pause_queue(await view.operator(), queue):
-        return view.done(f"Paused {queue}. Running jobs finish, and no more start.")
-    return view.done(f"{queue} was already paused.")
-
-
-@post("/queues/resume")
-async def resume(view: NamedDependency[View]) -> Html:
-    queue = view.required("queue")
-    changed = await actions.resume_queue(await view.operator(), queue)
-    return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")
-
-
 def _in_trouble(snapshot: Snapshot) -> int:
     judged = {verdict.queue for verdict in verdicts(snapshot)}
     return sum(queue.name in judged or queue.locked_groups > 0 for queue in snapshot.queues)
 
 
-PAGE = Page("Queues", "/queues", [queues, pause, resume], _in_trouble)
+PAGE = Page("Queues", "/queues", [queues, *controls.ROUTES], _in_trouble)

@@ -1,14 +1,35 @@
-"""Workers."""
+"""Workers, to quiet and resume."""
 
-from litestar import get
+from litestar import get, post
 from litestar.di import NamedDependency
 
+from jobyard.operations.workers import running_jobs
+from jobyard.settings import whole_number
+from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 
 
 @get("/workers")
 async def workers(view: NamedDependency[View]) -> Html:
-    return await view.render("workers/page.html")
+    return await view.render("workers/page.html", running=await running_jobs(view.pool))
 
 
-PAGE = Page("Workers", "/workers", [workers], lambda snapshot: sum(worker.stalled for worker in snapshot.workers))
+@post("/workers/quiet")
+async def quiet(view: NamedDependency[View]) -> Html:
+    changed = await actions.quiet_worker(await view.operator(), _id(view), True)
+    return view.done("The worker finishes its jobs, and takes no more." if changed else "It was already quiet.")
+
+
+@post("/workers/resume")
+async def resume(view: NamedDependency[View]) -> Html:
+    changed = await actions.quiet_worker(await view.operator(), _id(view), False)
+    return view.done("The worker takes jobs again." if changed else "It was not quiet.")
+
+
+def _id(view: View) -> int:
+    return whole_number(0, 2**63 - 1)(view.required("id"), "The worker's id")
+
+
+PAGE = Page(
+    "Workers", "/workers", [workers, quiet, resume], lambda snapshot: sum(worker.stalled for worker in snapshot.workers)
+)

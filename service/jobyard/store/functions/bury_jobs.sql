@@ -10,7 +10,8 @@ BEGIN
     WITH buried AS (
         UPDATE jobyard.live_job
         SET state = 'discarded', reason = why, finished_at = jobyard.clock(),
-            holds_group = holds_group AND lock_on_failure, throttled = false
+            holds_group = holds_group AND lock_on_failure, throttled = false,
+            fingerprint = jobyard.fingerprint_of(type, attempts, why)
         WHERE id = ANY (ids)
         RETURNING queue, type, group_key, workflow_id, step
     ), counted AS (

@@ -27,7 +27,7 @@ BEGIN
             crashes = CASE WHEN state = 'discarded' THEN 0 ELSE crashes END,
             -- The operator wants it run, so an expiry that has passed no longer applies.
             expires_at = CASE WHEN expires_at > now THEN expires_at END,
-            finished_at = NULL, reason = NULL
+            finished_at = NULL, reason = NULL, fingerprint = NULL
         WHERE id = ANY (ARRAY(
             SELECT id FROM (SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE) locked
             WHERE state IN ('discarded', 'retryable', 'scheduled')))

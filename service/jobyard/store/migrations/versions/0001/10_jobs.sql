@@ -39,6 +39,7 @@ CREATE TABLE jobyard.live_job (
     limit_key text COLLATE "C",
     flags text[],
     reason text,
+    fingerprint text COLLATE "C",  -- of a dead letter's cause
     -- json, not jsonb: it gives back key order and the spelling of numbers exactly as they were sent.
     args json NOT NULL,
     meta json,
@@ -67,6 +68,9 @@ CREATE INDEX live_job_not_due ON jobyard.live_job (run_at) WHERE state IN ('sche
 CREATE INDEX live_job_expiring ON jobyard.live_job (expires_at)
     WHERE expires_at IS NOT NULL AND finished_at IS NULL AND worker_id IS NULL;
 CREATE INDEX live_job_dead ON jobyard.live_job (finished_at, id) WHERE state = 'discarded';
+CREATE INDEX live_job_dead_by_cause ON jobyard.live_job (fingerprint, finished_at, id) INCLUDE (queue, type, holds_group)
+    WHERE state = 'discarded';
+CREATE INDEX live_job_group_lock ON jobyard.live_job (group_key) WHERE holds_group AND state = 'discarded';
 CREATE UNIQUE INDEX live_job_group_holder ON jobyard.live_job (group_key) WHERE holds_group;
 CREATE INDEX live_job_group_line ON jobyard.live_job (group_key, run_at, seq)
     WHERE group_key IS NOT NULL AND NOT holds_group AND NOT held AND finished_at IS NULL;

@@ -1,0 +1,44 @@
+"""`jobyard audit`."""
+
+import click
+
+from jobyard.cli.operating import Report, after_flag, limit_flag, operator_command, table, what_follows
+from jobyard.durations import format_duration, parse_duration
+from jobyard.operations.audit import KINDS, VIAS, AuditFilter, list_audit
+from jobyard.store.audit import Operator, local_actor, set_retention
+from jobyard.store.database import Pool
+
+
+@click.command()
+@click.option("--actor", metavar="NAME", help="Only what this actor did.")
+@click.option("--via", help=f"Only through one of: {', '.join(VIAS)}.")
+@click.option("--action", help=f"Only this action, such as queue.pause, or those on one of: {', '.join(KINDS)}.")
+@click.option(
+    "--target", metavar="NAME", help="Only what was done to the job with this id, or the thing with this name."
+)
+@click.option(
+    "--set-retention", "keep", metavar="DURATION", help="List nothing, and keep entries this long from now on."
+)
+@limit_flag
+@after_flag
+@operator_command
+async def audit(pool: Pool, limit: int, after: str | None, keep: str | None, **wanted: str | None) -> Report:
+    """Who changed what, when and why. Newest first."""
+    if keep is not None:
+        period = parse_duration(keep, "--set-retention")
+        changed = await set_retention(Operator(pool, local_actor(), "cli"), period)
+        seconds = period.total_seconds()
+        return Report({"seconds": seconds, "changed": changed}, [f"Entries are kept for {format_duration(seconds)}."])
+    found = await list_audit(pool, AuditFilter.typed(**wanted), after=after, limit=limit)
+    rows = [
+        (
+            entry.at.isoformat(" ", "seconds"),
+            entry.actor,
+            entry.via,
+            " ".join(filter(None, (entry.deed, entry.subject, entry.particulars))),
+            entry.reason,
+        )
+        for entry in found.items
+    ]
+    lines = table(("when", "who", "via", "what", "why"), rows, empty="No entries match.")
+    return Report(found, [*lines, *what_follows(found)])

@@ -1,0 +1,171 @@
+"""`jobyard bulk`, and how other commands act on every match of a filter."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from jobyard.cli.operating import Report, action_command, confirm, limit_flag, operator_command, table, yes_flag
+from jobyard.operations.bulk import SKIPS, Action, Bulk, get_bulk, list_bulks, trial_jobs
+from jobyard.operations.dead_letters import DeadFilter
+from jobyard.operations.jobs import JobFilter
+from jobyard.operations.reading import now
+from jobyard.operations.selection import count_bulk
+from jobyard.operations.wording import relative
+from jobyard.store import bulk as store
+from jobyard.store.audit import Operator
+from jobyard.store.database import Pool
+
+_LONGEST_REST = 1.0
+id_argument = click.argument("bulk_id", metavar="ID", type=click.IntRange(1, 10**18))
+rate_flag = click.option(
+    "--rate", type=click.FloatRange(store.SLOWEST, store.FASTEST), metavar="N", help="At most so many jobs a second."
+)
+
+
+def matching_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For a command that takes ids, or else acts on every match of its filters."""
+    for flag in (
+        yes_flag,
+        click.option("--dry-run", is_flag=True, help="Only count the matches."),
+        click.option("--all", "everything", is_flag=True, help="Every job that it applies to, with no filter."),
+        click.argument("ids", metavar="[ID]...", nargs=-1),
+    ):
+        command = flag(command)
+    return command
+
+
+def by_filter(ids: Sequence[str], wanted: JobFilter | DeadFilter, everything: bool, *bulk_only: object) -> bool:
+    """Whether the command is about every match, and not about ids. An empty list of ids never means all."""
+    for name, value in click.get_current_context().params.items():
+        if value == "" and name != "reason":  # An unset variable in a script must not widen the filter.
+            raise click.UsageError(f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out.")
+    filtered = everything or bool(wanted.to_json())
+    if ids and (filtered or any(bulk_only)):
+        raise click.UsageError("Give either ids, or filters and the flags that go with them, but not both.")
+    if not (ids or filtered):
+        raise click.UsageError("Say which jobs: give their ids, a filter, or --all.")
+    return filtered
+
+
+async def act_on_matches(
+    by: Operator,
+    action: Action,
+    wanted: JobFilter | DeadFilter,
+    *,
+    yes: bool,
+    dry_run: bool,
+    trial: bool = False,
+    rate: float | None = None,
+) -> Report:
+    counted = await count_bulk(by.pool, action, wanted, trial=trial)
+    said = [f"{counted.title}, of {counted.about}", counted.meaning, *counted.warnings]
+    if not counted.total:
+        return Report(counted, [f"It applies to none of {counted.about}, so nothing was changed."])
+    if dry_run:
+        return Report(counted, [f"{said[0]}.", *said[1:], "This was a dry run, so nothing was changed."])
+    confirm(f"{said[0]}? {' '.join(said[1:])}", yes)
+    with _ctrl_c() as pressed:
+        await store.start(by, counted.id, rate=rate)
+        await _drive(by.pool, counted, pressed)
+        if pressed.is_set():
+            await store.stop(by, counted.id)
+    return await _report(by.pool, counted.id)
+
+
+@click.group()
+def bulk() -> None:
+    """Follow and stop actions on many jobs. To start one, see `jobyard dead retry` or `jobyard jobs cancel`."""
+
+
+@bulk.command("list")
+@limit_flag
+@operator_command
+async def list_(pool: Pool, limit: int) -> Report:
+    """The latest bulk actions, with those under way first."""
+    found, moment = await list_bulks(pool, limit=limit), await now(pool)
+    rows = [
+        (
+            str(it.id),
+            it.title,
+            it.state,
+            it.changed,
+            it.handled - it.changed,
+            it.actor,
+            relative(it.started_at or moment, moment),
+        )
+        for it in found
+    ]
+    headings = ("id", "action", "state", "changed", "skipped", "by", "started")
+    return Report({"items": found}, table(headings, rows, empty="No bulk actions in the last week."))
+
+
+@bulk.command()
+@id_argument
+@operator_command
+async def show(pool: Pool, bulk_id: int) -> Report:
+    """How far it has got, and what it skipped."""
+    report = await _report(pool, bulk_id)
+    return Report(report.data, report.lines)
+
+
+@bulk.command()
+@id_argument
+@operator_command
+async def follow(pool: Pool, bulk_id: int) -> Report:
+    """Drive it to its end, as any web server does. Ctrl-C leaves it under way."""
+    with _ctrl_c() as pressed:
+        await _drive(pool, await get_bulk(pool, bulk_id), pressed)
+    return await _report(pool, bulk_id)
+
+
+@bulk.command()
+@id_argument
+@action_command
+async def stop(by: Operator, bulk_id: int) -> Report:
+    """Touch no more of its jobs. What it has done stays done."""
+    stopped = await store.stop(by, bulk_id)
+    report = await _report(by.pool, bulk_id)
+    return Report(report.data, [*([] if stopped else ["It was not under way."]), *report.lines])
+
+
+@contextmanager
+def _ctrl_c() -> Iterator[asyncio.Event]:
+    """Ctrl-C sets the event, so that the batch in hand ends cleanly and is reported."""
+    pressed, loop = asyncio.Event(), asyncio.get_running_loop()
+    with ExitStack() as cleanup:
+        if threading.current_thread() is threading.main_thread():
+            loop.add_signal_handler(signal.SIGINT, pressed.set)
+            cleanup.callback(loop.remove_signal_handler, signal.SIGINT)
+        yield pressed
+
+
+async def _drive(pool: Pool, action: Bulk, interrupted: asyncio.Event) -> None:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task(action.title, total=action.total)
+        while not interrupted.is_set() and (rest := await store.advance(pool, action.id)) is not None:
+            action = await get_bulk(pool, action.id)
+            doing = "Waiting for the trial" if action.state == "trial" else action.title
+            progress.update(bar, completed=action.handled, description=f"{doing} (bulk action {action.id})")
+            await asyncio.sleep(min(rest, _LONGEST_REST))
+
+
+async def _report(pool: Pool, bulk_id: int) -> Report:
+    action = await get_bulk(pool, bulk_id)
+    lines = [f"Bulk action {action.id}: {action.outcome}"]
+    if action.state in ("trial", "failed"):
+        for job in await trial_jobs(pool, action):
+            error = f": {job.error.type}: {job.error.message[:200]}" if job.error and job.attempt else ""
+            lines.append(f"  {job.id} is {job.state}{error}")
+    for why, skipped in action.skipped.items():
+        more = f" and {skipped.count - len(skipped.ids):,} more" if skipped.count > len(skipped.ids) else ""
+        lines.append(f"  {SKIPS[why].capitalize()}: {' '.join(map(str, skipped.ids))}{more}")
+    return Report(action, lines, failed=action.state != "done" or bool(action.skipped))
