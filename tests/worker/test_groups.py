@@ -103,10 +103,10 @@ async def test_two_promoters_that_race_for_an_idle_group_make_one_holder(yard, s
     assert await sql.fetchval("SELECT array_agg(state ORDER BY state) FROM jobyard.jobs") == ["available", "pending"]
 
 
-async def test_a_member_that_arrives_while_upkeep_is_under_way_is_not_stranded(yard, sql, ledger, advance_clock):
-    await advance_clock(seconds=60)
+async def test_a_member_that_arrives_while_upkeep_is_under_way_is_not_stranded(yard, sql, ledger):
     sent = await yard.enqueue(ledger.call("a"))
-    await advance_clock(seconds=-60)  # So upkeep's idea of now is from before the enqueue.
+    # So upkeep's idea of now is from before the enqueue.
+    await sql.execute("UPDATE jobyard.live_job SET run_at = now() + interval '1 minute'")
     await sql.execute("SELECT jobyard.advance_jobs()")
     assert (await yard.get(sent.id)).state == "available"
 

@@ -12,7 +12,7 @@ from jobyard.store.actions import get_job
 from jobyard.store.database import DEADLINE, Pool
 from jobyard.store.workflows import get_workflow
 
-_STATE = "SELECT (SELECT state FROM jobyard.any_job WHERE id = $1), (SELECT state FROM jobyard.workflow WHERE id = $1)"
+_STATE = "SELECT (SELECT state FROM jobyard.any_job WHERE id = $1), jobyard.workflow_state($1)"
 _ENDED = ("completed", "cancelled", "discarded", "failed")
 _FIRST_GAP, _LONGEST_GAP = 0.005, 0.5
 

@@ -11,7 +11,7 @@ from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
 
 _GET = """
-    SELECT name, state, created_at, finished_at,
+    SELECT name, jobyard.workflow_state(id), created_at, finished_at,
            CASE state WHEN 'completed' THEN jobyard.step_result(id, 0) END AS result,
            (SELECT json_agg(s ORDER BY step) FROM (
                 SELECT step, parent, kind, callback, state, job_id, type, queue

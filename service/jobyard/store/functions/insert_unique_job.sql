@@ -48,7 +48,7 @@ BEGIN
 
     IF outcome IS NULL THEN
         met := NULL;
-        PERFORM jobyard.insert_jobs(ARRAY[job]);
+        PERFORM jobyard.insert_jobs(json_build_array(job));
         UPDATE jobyard.unique_key
         SET job_id = job.id, created_at = now, counts_when_finished = finished_counts,
             keep_until = now + greatest(period, interval '1 hour')

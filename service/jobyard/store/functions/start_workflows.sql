@@ -1,6 +1,8 @@
 -- Adds workflows whose jobs have just been inserted, held, and releases their first steps.
 CREATE OR REPLACE FUNCTION jobyard.start_workflows(workflows json) RETURNS void
-LANGUAGE plpgsql SET enable_bitmapscan = off SET enable_sort = off AS $$
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     w record;
 BEGIN
