@@ -134,3 +134,34 @@ async def test_a_stale_page_cannot_skip_another_jobs_lock(http, yard, start_work
     reply = await http.post("/groups/skip", params={"key": "g", "culprit": str(uuid4()), "confirmed": "yes"})
     assert "nothing was changed" in reply.text
     assert (await yard.get(backlog[0])).state == "pending"
+
+
+async def test_cancelling_a_backlog_asks_again_if_a_producer_committed_late(http, yard, connect):
+    producer = await connect()
+    async with producer.transaction():
+        slow = await yard.enqueue(echo.bind().options(group="g"), conn=producer)
+        await yard.enqueue(echo.bind().options(group="g"))
+        question = (await http.post("/groups/cancel-backlog?key=g")).text
+    assert "More jobs have joined" in (await http.post(*addresses(question, "action"))).text
+    assert (await yard.get(slow.id)).state == "pending"
+
+
+async def test_a_limit_is_set_and_removed_and_the_trail_shows_its_reason_as_text(http):
+    subject = {"scope": "key", "name": "<i>tenant", "back": "/queues/limits"}
+    form = {"concurrency": " 2 ", "rate": "10", "per": "1 Min", "reason": "<script>x</script>"}
+    assert "2 at once and 10 starts in 1 min" in (await http.post("/queues/limits", params=subject, data=form)).text
+    assert (await http.post("/queues/limits", params=subject, data={"rate": "0"})).status_code == 400
+    assert "No limits are set" in (await http.post("/queues/limits/remove", params=subject)).text
+    trail = (await http.get("/audit", params={"target": "<i>tenant", "via": "console"})).text
+    assert (trail.count('id="entry-'), "&lt;script&gt;x" in trail, "<i>" in trail) == (2, True, False)
+
+
+async def test_ticked_jobs_are_cancelled_once_after_a_question(http, yard):
+    ticked, other = await yard.enqueue_many([echo.bind(), echo.bind()])
+    question = (await http.post("/bulk/jobs?action=cancel&back=/jobs", data={"id": str(ticked.id)})).text
+    assert (await yard.get(ticked.id)).state == "available"
+    [confirm] = addresses(question, "action")
+    assert "Cancelled 1 job." in (await http.post(confirm)).text
+    await yard.retry(ticked.id)
+    await http.post(confirm)
+    assert [(await yard.get(sent.id)).state for sent in (ticked, other)] == ["available", "available"]

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from prometheus_client.registry import Collector
 
 from jobyard.operations.cache import Cached
+from jobyard.operations.dead_letters import DeadFilter, list_causes
 from jobyard.operations.history import History, read_history
 from jobyard.operations.schedules import measure_schedules
 from jobyard.operations.snapshot import Snapshots
@@ -27,6 +28,7 @@ class Backend:
         self.snapshots = Snapshots(self.pool, census)
         self.bulks = BulkDriver(self.pool, self.snapshots)
         self.background = Background(census, self.bulks)
+        self.causes = Cached(partial(list_causes, self.pool, DeadFilter()))
         self.schedules = Cached(partial(measure_schedules, self.pool))
         self.trace_url = settings.TRACE_URL.find()
         self.history = lru_cache(maxsize=64)(self._history)

@@ -93,7 +93,7 @@ async def cancel_backlog(by: Operator, key: str, yes: bool) -> Report:
     cancelled = 0
     if waiting:
         confirm(f"Cancel {wording.count(waiting, 'job')}? {wording.CANCEL_BACKLOG}", yes)
-        cancelled = await actions.cancel_backlog(by, key, up_to_seq=up_to)
+        cancelled = await actions.cancel_backlog(by, key, up_to_seq=up_to, most=waiting)
     return Report({"group": key, "cancelled": cancelled}, [f"Cancelled {wording.count(cancelled, 'job')}."])
 
 

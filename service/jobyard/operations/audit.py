@@ -103,7 +103,7 @@ class AuditEntry:
             return f"to {when} {detail.get('tz', '')}".rstrip()
         if self.action == "group.cancel_backlog":
             return f"({count(detail['jobs'], 'job')})"
-        return f"({detail['about']})" if detail.get("about", "").startswith("all") else ""
+        return f"of {detail['about']}" if detail.get("about", "").startswith("all") else ""
 
 
 @dataclass(frozen=True)

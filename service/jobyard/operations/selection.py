@@ -16,7 +16,7 @@ from jobyard import checks
 from jobyard.errors import InvalidInput
 from jobyard.info import STATES, UNFINISHED
 from jobyard.operations.bulk import VERBS, Action, Bulk, get_bulk
-from jobyard.operations.dead_letters import DeadFilter
+from jobyard.operations.dead_letters import DeadFilter, list_causes
 from jobyard.operations.jobs import JobFilter, among, find_jobs
 from jobyard.operations.reading import fetch, in_state
 from jobyard.store.database import Pool
@@ -61,7 +61,7 @@ async def count_bulk(
             conditions, partial = [among(any_job, found.items), *which.exact(any_job)], found.next is not None
         else:
             conditions = which.exact(any_job)
-        about = _in_words(which)
+        about = await _in_words(pool, which)
         chosen = _noted(any_job, any_job.c.id, func.coalesce(any_job.c.finished_at, _UNFINISHED))
         chosen = chosen.where(_fits(action), *conditions)
     [(made,)] = await fetch(pool, _keeping(chosen, action, about, trial, partial), deadline=_PATIENCE)
@@ -133,10 +133,14 @@ def _keeping(chosen: _Rows, action: Action, about: str, trial: bool, partial: bo
     )
 
 
-def _in_words(which: JobFilter | DeadFilter) -> str:
+async def _in_words(pool: Pool, which: JobFilter | DeadFilter) -> str:
     dead = isinstance(which, DeadFilter)
     given = which.to_json()
     locks = " that lock a group" if given.pop("locks", None) else ""
+    if fingerprint := given.get("fingerprint"):
+        for cause in (await list_causes(pool, DeadFilter(fingerprint=fingerprint))).items:
+            error = cause.latest.error.type if cause.latest.error else cause.latest.reason
+            given["fingerprint"] = f"{fingerprint} ({error} from {cause.place})"
     terms = ", ".join(
         f"{name} {checks.shown(value) if name in ('group', 'search') else value}" for name, value in given.items()
     )

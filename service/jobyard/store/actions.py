@@ -170,17 +170,22 @@ async def unlock_group(by: Operator, group: str, *, retry: bool, culprit: UUID |
     return UUID(bytes=found.bytes)
 
 
-async def cancel_backlog(by: Operator, group: str, *, up_to_seq: int | None = None) -> int:
-    """Cancel the jobs that wait for their turn in a group, and return how many. A lock stays."""
+async def cancel_backlog(by: Operator, group: str, *, up_to_seq: int | None = None, most: int | None = None) -> int:
+    """Cancel the jobs that wait for their turn in a group, and return how many. A lock stays.
+
+    A caller that has shown a count passes it as `most`, with the last job's `up_to_seq`, to spare later arrivals.
+    """
     cancelled, _ = await by.act(
         "group.cancel_backlog",
         checks.key(group, "group"),
-        "jobyard.cancel_backlog($1, $2)",
-        *(group, up_to_seq),
+        "jobyard.cancel_backlog($1, $2, $3)",
+        *(group, up_to_seq, most),
         changed="result > 0",
         found="jsonb_build_object('jobs', result)",
         deadline=_LONG_DEADLINE,
     )
+    if cancelled is None:
+        raise WrongState("More jobs have joined the backlog since it was counted, so nothing was changed. Ask again.")
     return int(cancelled)
 
 

@@ -13,7 +13,9 @@ from jobyard_web.console.view import Html, Page, View
 async def dead_letters(view: NamedDependency[View]) -> Html:
     wanted = _filter_of(view)
     listing = await list_dead_letters(view.pool, wanted, after=view.param("after"))
-    causes = await list_causes(view.pool, wanted)
+    if not view.polling:
+        view.backend.causes.outdate()  # Open tabs share one count, but whoever has just acted sees the effect.
+    causes = await (list_causes(view.pool, wanted) if wanted.to_json() else view.backend.causes.get())
     return await view.render("dead_letters/page.html", wanted=wanted, listing=listing, causes=causes)
 
 

@@ -56,10 +56,9 @@ async def cancel_backlog(view: NamedDependency[View]) -> Html:
         if not waiting:
             raise WrongState("No job waits in this group any more.")
         return await view.render("groups/cancel.html", key=key, waiting=waiting, up_to=up_to)
-    up_to = whole_number(0, 2**63 - 1)(view.required("up_to"), "up_to")
-    return view.done(
-        f"Cancelled {count(await actions.cancel_backlog(await view.operator(), key, up_to_seq=up_to), 'job')}."
-    )
+    up_to, most = (whole_number(0, 2**63 - 1)(view.required(name), name) for name in ("up_to", "most"))
+    cancelled = await actions.cancel_backlog(await view.operator(), key, up_to_seq=up_to, most=most)
+    return view.done(f"Cancelled {count(cancelled, 'job')}.")
 
 
 PAGE = Page("Groups", "/groups", [groups, retry, skip, cancel_backlog], lambda snapshot: snapshot.locked_groups)

@@ -1,7 +1,8 @@
 -- Cancels the jobs that wait for their turn in a group, and returns how many. The job whose turn it is
 -- stays, and so does a lock. With `up_to`, jobs enqueued after that sequence number stay too.
+-- If that still leaves over `most`, a producer committed late: nothing is cancelled, and it returns NULL.
 -- It is one transaction, so that the group cannot go on into the middle of a half-cancelled line.
-CREATE OR REPLACE FUNCTION jobyard.cancel_backlog(key text, up_to bigint) RETURNS integer
+CREATE OR REPLACE FUNCTION jobyard.cancel_backlog(key text, up_to bigint, most bigint) RETURNS integer
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
     ids constant uuid[] := ARRAY(
@@ -9,6 +10,9 @@ DECLARE
         WHERE group_key = key AND NOT holds_group AND NOT held AND finished_at IS NULL AND seq <= coalesce(up_to, seq)
         ORDER BY id FOR UPDATE);
 BEGIN
+    IF cardinality(ids) > most THEN
+        RETURN NULL;
+    END IF;
     PERFORM jobyard.archive_jobs(ids, 'cancelled', NULL);
     RETURN cardinality(ids);
 END $$;
