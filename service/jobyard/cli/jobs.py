@@ -93,7 +93,7 @@ async def show(pool: Pool, job_id: str) -> Report:
         "state": f"{job.state} (a dead letter)" if job.dead_letter else job.state,
         "why": wait.sentence if wait else REASONS.get(job.reason or "", job.reason),
         "waits for": wait and wait.blocker,
-        "remedy": wait and _remedy(job, wait),
+        "remedy": wait and _remedy(job, wait, detail.limit_key),
         "twin": twin and f"{twin.id}. {twin.sentence}",
         "workflow": job.workflow_id and f"{job.workflow_id}, step {detail.step}",
         "flags": ", ".join(job.flags) or None,
@@ -179,7 +179,7 @@ async def cancel(
     return await each_job(ids, partial(actions.cancel_job, by), "Cancelled")
 
 
-def _remedy(job: JobInfo, wait: Wait) -> str | None:
+def _remedy(job: JobInfo, wait: Wait, limit_key: str | None) -> str | None:
     """The command that removes the obstacle, where one does."""
     commands = {
         "backing_off": ("jobs", "retry", job.id),
@@ -187,6 +187,8 @@ def _remedy(job: JobInfo, wait: Wait) -> str | None:
         "paused": ("queues", "resume", job.queue),
         "group_locked": ("jobs", "retry", wait.blocker),
         "workflow_failed": ("jobs", "retry", wait.blocker),
+        "queue_limit": ("limits", "set", "queue", job.queue, "--concurrency", "N"),
+        "key_limit": ("limits", "set", "key", limit_key, "--concurrency", "N"),
         "no_worker": ("worker", "MODULE:WORKER", "--queues", job.queue),
         "quiet": ("workers", "resume", wait.worker and wait.worker.id),
     }

@@ -11,7 +11,7 @@ from jobyard.store.database import Pool
 
 TREND = Period(timedelta(minutes=1), 30)
 _WINDOWS = (Period(timedelta(seconds=10), 6), Period(timedelta(seconds=10), 30))
-_ENOUGH_TO_JUDGE = 10
+_ENOUGH_A_MINUTE = 10
 _DEADLINE = 300.0
 
 # Only workers move a job on when its time comes. With none, a due job still says `scheduled`.
@@ -103,11 +103,11 @@ async def take_census(pool: Pool, percent: float = 100) -> Census:
     for name, in_short, in_long, *ended in await pool.fetch(_FLOW, *since):
         count = queues[name]
         count.arrived, count.ended = [count.arrived[0] + in_short, count.arrived[1] + in_long], ended
+    minutes = [(moment - start).total_seconds() / 60 for start in since]
     for count in queues.values():
-        # The last minute shows a change soonest. Few and slow jobs need longer to show a rate at all.
-        window = 0 if count.ended[0] >= _ENOUGH_TO_JUDGE else 1
-        minutes = (moment - since[window]).total_seconds() / 60
-        count.in_rate, count.out_rate = count.arrived[window] / minutes, count.ended[window] / minutes
+        count.out_rate = _rate(count.ended, minutes)
+        # A batch that came some minutes ago is not still coming.
+        count.in_rate = _rate(count.arrived, minutes) if count.arrived[0] else 0
 
     starts = TREND.starts(moment)
     for name, *columns in await pool.fetch(_TREND, starts[0], starts[-1] + TREND.step):
@@ -115,3 +115,9 @@ async def take_census(pool: Pool, percent: float = 100) -> Census:
             queues[name].completed[minute], queues[name].errors[minute] = completed, errors
     failed = await pool.value("SELECT count(*) FROM jobyard.workflow WHERE state = 'failed'")
     return Census(moment, percent == 100, dict(queues), await count_schedules(pool), failed)
+
+
+def _rate(events: list[int], minutes: list[float]) -> float:
+    """The last minute shows a change soonest. A trickle needs longer to show a rate at all."""
+    window = int(all(number < _ENOUGH_A_MINUTE * length for number, length in zip(events, minutes, strict=True)))
+    return events[window] / minutes[window]

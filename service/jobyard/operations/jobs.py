@@ -34,7 +34,7 @@ from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
 
-QUICK_LOOK = 0.08
+QUICK_LOOK = 0.06
 LONG_LOOK = 3.0
 FIRST_STRETCH = 500
 FEW = 5000
@@ -200,7 +200,7 @@ async def _narrowed(pool: Pool, wanted: JobFilter) -> FromClause:
             indexed, order = [job.worker_id.is_not(None)], [job.worker_id]
         case "available":
             in_queue = job.queue == wanted.queue if wanted.queue else true()
-            indexed, order = [in_state(live_job, "available"), in_queue], [job.queue, -job.priority]
+            indexed, order = [in_state(live_job, "available"), in_queue], [job.queue]
         case "scheduled" | "retryable":
             indexed, order = [in_state(live_job, "scheduled", "retryable")], [job.run_at]
         case "discarded":

@@ -6,6 +6,7 @@ from datetime import datetime
 from jobyard.durations import format_duration
 from jobyard.limit import Limit
 from jobyard.operations.holds import Pause
+from jobyard.operations.limits import figures
 
 REASONS = {
     "exhausted": "It used all its attempts.",
@@ -72,6 +73,4 @@ def pause(paused: Pause, now: datetime) -> str:
 
 def limit(rule: Limit) -> str:
     """What follows the words "limited to"."""
-    at_once = rule.concurrency and f"{rule.concurrency:,} at once"
-    paced = rule.rate and f"{count(rule.rate, 'start')} in {format_duration(rule.per.total_seconds())}"
-    return " and ".join(part for part in (at_once, paced) if part)
+    return figures(rule.concurrency, rule.rate, rule.per.total_seconds())

@@ -50,7 +50,7 @@ class Charts:
     charts: list[Chart]
     times: list[tuple[float, str]]
     """The labels of the time axis, each at a percentage of its length. So are the marks."""
-    marks: list[tuple[float, str]]
+    marks: list[float]
     steps: str
     """JSON, for charts.js: each step's time, and what operators did in it."""
 
@@ -78,11 +78,7 @@ def lay_out(history: History) -> Charts:
             for place, start in enumerate(starts)
             if start.timestamp() % every == 0 and 3 < place * width < 97
         ],
-        marks=[
-            (round((place + 0.5) * width, 2), "; ".join(history.actions[start]))
-            for place, start in enumerate(starts)
-            if start in history.actions
-        ],
+        marks=[round((place + 0.5) * width, 2) for place, start in enumerate(starts) if start in history.actions],
         steps=as_json([[_during(start, step), *history.actions.get(start, ())] for start in starts], indent=-1),
     )
 

@@ -6,11 +6,11 @@ from litestar import get, post
 from litestar.di import NamedDependency
 from litestar.params import FromPath
 
-from jobyard import checks
-from jobyard.errors import InvalidInput
+from jobyard.errors import InvalidInput, NotFound
 from jobyard.info import STATES
 from jobyard.operations.jobs import LONG_LOOK, QUICK_LOOK, JobFilter, get_job, list_jobs
 from jobyard.operations.waiting import twin_of, why_waiting
+from jobyard.operations.workflows import get_workflow
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 
@@ -23,8 +23,11 @@ def filter_of(view: View) -> JobFilter:
 
 @get("/jobs")
 async def jobs(view: NamedDependency[View]) -> Html:
-    with suppress(InvalidInput):
-        return view.redirect(f"/jobs/{checks.job_id(view.param('q'))}")
+    # A trace id, or a UUID among the arguments, looks just like an id.
+    with suppress(InvalidInput, NotFound):
+        return view.redirect(f"/jobs/{(await get_job(view.pool, view.param('q') or '')).info.id}")
+    with suppress(InvalidInput, NotFound):
+        return view.redirect(f"/workflows/{(await get_workflow(view.pool, view.param('q') or '')).id}")
     wanted = filter_of(view)
     patient = view.param("look") == "further"
     time_limit = LONG_LOOK if patient else QUICK_LOOK
@@ -47,6 +50,12 @@ async def retry(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     return view.done("The job is due now.")
 
 
+@post("/jobs/{job_id:str}/activate")
+async def activate(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
+    await actions.activate_job(await view.operator(), job_id)
+    return view.done("Activated the job.")
+
+
 @post("/jobs/{job_id:str}/cancel")
 async def cancel(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     await actions.cancel_job(await view.operator(), job_id)
@@ -54,4 +63,4 @@ async def cancel(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     return view.done("Its worker has been told to stop the job." if running else "Cancelled the job.")
 
 
-PAGE = Page("Jobs", "/jobs", [jobs, job, retry, cancel])
+PAGE = Page("Jobs", "/jobs", [jobs, job, retry, activate, cancel])

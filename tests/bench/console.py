@@ -1,0 +1,190 @@
+"""Times every page on a large database and on a tenth of it, and measures what ten open tabs cost a worker.
+
+python -m tests.bench.console [--scale 0.02]
+"""
+
+import argparse
+import asyncio
+import json
+import re
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+from statistics import median, quantiles
+
+import asyncpg
+import httpx
+
+from jobyard.cluster import PrivateCluster
+from jobyard.store.database import Database
+from jobyard.store.migrate import migrate
+from jobyard_web.console import PAGES
+from tests.bench.large_yard import Size, fill
+from tests.support import free_port
+from tests.support.processes import Process
+
+LONGEST = 0.2
+MOST_GROWTH = 2
+LEAST_SHARE = 0.95
+TABS = (
+    "/",
+    "/",
+    "/?period=7d",
+    "/queues",
+    "/queues?name=q1",
+    "/jobs",
+    "/groups",
+    "/dead-letters",
+    "/workflows",
+    "/workers",
+)
+_VIEWS = (
+    "/?period=24h",
+    "/?period=7d",
+    "/queues?name=q1",
+    "/queues?name=q1&period=7d",
+    *(f"/jobs?state={state}" for state in ("available", "pending", "retryable", "completed", "cancelled", "discarded")),
+    "/jobs?queue=q1&state=available",
+    "/jobs?type=no.such.type",
+    "/jobs?q=refused",
+    "/jobs?q=nothing+has+this",
+    "/groups?key=group1",
+    "/dead-letters?queue=q1",
+    "/dead-letters?q=nothing+has+this",
+    "/metrics",
+)
+# Enough for a drain to outlast several counts of the jobs.
+_DRAINED = 1_500_000
+_NOOPS = """
+    INSERT INTO jobyard.live_job (id, created_at, run_at, state, queue, type, args)
+    SELECT (lpad(to_hex((date_part('epoch', now()) * 1000)::bigint), 12, '0') || '73008'
+            || lpad(to_hex(n), 15, '0'))::uuid,
+           now(), now(), 'available', 'default', 'noop', json_build_object('n', n)
+    FROM generate_series(1, $1) n"""
+
+
+@asynccontextmanager
+async def large_yard(cluster, name, size):
+    """Yields its URL, a connection, and the addresses of the pages by name."""
+    admin = await asyncpg.connect(cluster.url)
+    await admin.execute(f"CREATE DATABASE {name}")
+    url = cluster.url.replace("/postgres?", f"/{name}?")
+    await migrate(Database.at(url))
+    sql = await asyncpg.connect(url)
+    workflow, join = await fill(url, sql, size)
+    await admin.execute("CHECKPOINT")
+    ready = await sql.fetchval("SELECT id FROM jobyard.live_job WHERE state = 'available' ORDER BY id DESC LIMIT 1")
+    pages = {address: address for address in (*(page.path for page in PAGES), *_VIEWS)}
+    pages |= {
+        "/jobs/READY": f"/jobs/{ready}",
+        "/jobs/JOIN": f"/jobs/{join}",
+        "/workflows/WIDE": f"/workflows/{workflow}",
+    }
+    try:
+        yield url, sql, pages
+    finally:
+        await sql.close()
+        await admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        await admin.close()
+
+
+@asynccontextmanager
+async def console(url, folder):
+    """Yields a client of a console that has just started."""
+    port = free_port()
+    server = Process(("web", f"--port={port}"), folder / "web.log", {"JOBYARD_DATABASE_URL": url}, folder)
+    try:
+        await server.says("The console is at")
+        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http:
+            yield http
+    finally:
+        server.end()
+
+
+async def timed(http, address):
+    began = time.perf_counter()
+    (await http.get(address)).raise_for_status()
+    return time.perf_counter() - began
+
+
+async def time_pages(http, pages, rounds):
+    """The pages take turns, so that each meets its share of expired caches and of counts in the background."""
+    print(f"The first request took {await timed(http, '/') * 1000:.0f} ms.", flush=True)
+    times = {name: [] for name in pages}
+    for _ in range(rounds):
+        for name, address in pages.items():
+            times[name].append(await timed(http, address))
+    return {name: quantiles(taken, n=20, method="inclusive")[-1] for name, taken in times.items()}
+
+
+async def keep_open(http, address, place):
+    """Asks as often as the page tells a browser to."""
+    await asyncio.sleep(place / 5)
+    while True:
+        every = re.search(r'hx-trigger="every (\d+)s', (await http.get(address)).raise_for_status().text)
+        await asyncio.sleep(int(every[1]))
+
+
+async def drain(url, sql, count):
+    await sql.execute(_NOOPS, count)
+    await sql.execute("VACUUM ANALYZE jobyard.live_job")
+    await sql.execute("CHECKPOINT")
+    # The drain ends when the view `stats` has counted it all.
+    await sql.execute("TRUNCATE jobyard.tally; DELETE FROM jobyard.rollup WHERE queue <> '' AND type <> ''")
+    arguments = "-m", "tests.bench.child", "jobyard", "drain", json.dumps({"url": url, "count": count, "tuned": True})
+    child = await asyncio.create_subprocess_exec(sys.executable, *arguments, stdout=asyncio.subprocess.PIPE)
+    return json.loads((await child.communicate())[0])["rate"]
+
+
+async def tabs_share(url, sql, folder, count, pairs):
+    """The drain rate with the tabs open, over that with no console."""
+    shares = []
+    for _ in range(pairs):
+        alone = await drain(url, sql, count)
+        async with console(url, folder) as http:
+            tabs = [asyncio.create_task(keep_open(http, address, place)) for place, address in enumerate(TABS)]
+            watched = await drain(url, sql, count)
+            for tab in tabs:
+                assert tab.cancel(), tab.exception()
+        print(f"{alone:,.0f} jobs/s alone, {watched:,.0f} with ten tabs open.", flush=True)
+        shares.append(watched / alone)
+    return median(shares)
+
+
+async def measure(cluster, folder, options):
+    async with (
+        large_yard(cluster, "tenth", Size.scaled(options.scale / 10)) as (url, _, pages),
+        console(url, folder) as http,
+    ):
+        tenth = await time_pages(http, pages, options.rounds)
+    size = Size.scaled(options.scale)
+    async with large_yard(cluster, "whole", size) as (url, sql, pages):
+        async with console(url, folder) as http:
+            full = await time_pages(http, pages, options.rounds)
+        print(f"\n{size}\n{'p95 in ms':36}{'full':>8}{'tenth':>8}{'ratio':>8}")
+        missed = [name for name in full if full[name] > min(LONGEST, MOST_GROWTH * tenth[name])]
+        for name, taken in full.items():
+            mark = "  missed" * (name in missed)
+            print(f"{name:36}{taken * 1000:8.1f}{tenth[name] * 1000:8.1f}{taken / tenth[name]:8.2f}{mark}", flush=True)
+        share = await tabs_share(url, sql, folder, round(_DRAINED * options.scale), options.pairs)
+    print(f"{'ten tabs':36}{share:24.3f}{'  missed' * (share < LEAST_SHARE)}")
+    return not missed and share >= LEAST_SHARE
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="1 is five million finished jobs")
+    parser.add_argument("--rounds", type=int, default=40, help="requests to each page")
+    parser.add_argument("--pairs", type=int, default=3, help="drains with and without open tabs")
+    options = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        PrivateCluster(Path(folder), settings={"shared_buffers": "512MB"}) as cluster,
+    ):
+        sys.exit(0 if asyncio.run(measure(cluster, Path(folder), options)) else 1)
+
+
+if __name__ == "__main__":
+    main()
