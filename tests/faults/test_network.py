@@ -199,3 +199,24 @@ async def test_a_host_that_refuses_or_never_answers_does_not_hide_the_next(url, 
         hosts = ",".join(f"127.0.0.1:{port}" for port in (free_port(), black_hole.port, proxy.port))
         async with Client(proxy.url.replace(f"127.0.0.1:{proxy.port}", hosts) + "&connect_timeout=2") as yard:
             assert (await yard.get((await yard.enqueue(fleet.count.bind("a"))).id)).state == "available"
+
+
+async def test_a_search_for_strays_that_arrives_late_leaves_later_claims_alone(yard, sql, start_worker, webhook):
+    claimer = (await start_worker(webhook.job)).engine.claimer
+    fetch, delayed = claimer._connection.fetch, []
+
+    async def give_up_on_the_first_search(statement, *arguments):
+        if "hand_back_strays" in statement and not delayed:
+            delayed.extend([statement, *arguments])
+            raise DatabaseUnavailable("No answer in time.")
+        return await fetch(statement, *arguments)
+
+    claimer._connection.fetch, claimer._strays_at = give_up_on_the_first_search, 0
+    await eventually(lambda: delayed)
+    webhook.go.clear()
+    sent = await yard.enqueue(webhook.job.bind().options(restart_after_crash=False))
+    await eventually(lambda: webhook.sent)
+    assert await sql.fetchval(*delayed) == 0  # The network delivers it after all.
+    webhook.go.set()
+    await reaches(yard, sent, "completed")
+    assert webhook.sent == {0: 1}

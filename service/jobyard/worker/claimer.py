@@ -79,6 +79,8 @@ class Claimer(Loop):
         slots.hand_back(claimed_before=now - _STALE_AFTER)
         if now >= self._strays_at:
             await self._hand_back_strays()
+        if slots.suspect and slots.suspect.stop:
+            slots.hand_back_suspect()
         if slots.suspect:
             if self._completer.idle:
                 slots.start_suspect()
@@ -187,8 +189,8 @@ class Claimer(Loop):
     async def _hand_back_strays(self) -> None:
         # Only this loop claims, so no claim of its own is under way.
         held = [attempt.claim for attempt in (*self._slots.held(), *self._completer.unwritten())]
-        sql = "SELECT jobyard.hand_back_strays($1, $2)"
-        [(count,)] = await self._connection.fetch(sql, self._heartbeat.lease.id, held)
+        sql = "SELECT jobyard.hand_back_strays($1, $2, $3)"
+        [(count,)] = await self._connection.fetch(sql, self._heartbeat.lease.id, held, self._next_claim)
         if count:
             log.warning("Handed back %d jobs whose claim this worker never heard of.", count)
         self._strays_at = monotonic() + _STRAYS_EVERY
