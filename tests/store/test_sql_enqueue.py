@@ -109,6 +109,7 @@ async def test_sql_and_python_refuse_the_same_and_store_the_same(yard, sql):
     # Both sides end at enqueue_jobs, so what reaches it is all that there is to compare.
     await sql.execute("""
         CREATE TABLE seen (job jsonb);
+        CREATE OR REPLACE FUNCTION jobyard.elapsed() RETURNS interval RETURN interval '0';
         CREATE OR REPLACE FUNCTION jobyard.enqueue_jobs(batch json, workflows json DEFAULT NULL)
         RETURNS TABLE (place integer, id uuid, outcome text) LANGUAGE plpgsql AS $$ BEGIN
             INSERT INTO public.seen SELECT to_jsonb(j) - 'id' - 'unique_by' || jsonb_build_object(

@@ -81,6 +81,10 @@ BEGIN
             unique_period, unique_states, unique_items);
     END IF;
 
+    -- A trigger's statement may have waited for the row. Dated from its start, this job would pass in its group
+    -- the job of whoever had the row first.
+    job.delay := coalesce(job.delay, 0) + date_part('epoch', jobyard.elapsed());
+
     SELECT * INTO met FROM jobyard.enqueue_jobs(json_build_array(job));
     IF met.outcome = 'rejected' THEN
         RAISE unique_violation USING MESSAGE = format(

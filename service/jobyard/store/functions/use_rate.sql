@@ -4,6 +4,6 @@ CREATE OR REPLACE FUNCTION jobyard.use_rate(of_scope text, of_name text, count i
 LANGUAGE sql AS $$
     INSERT INTO jobyard.rate_use
     SELECT of_scope, of_name, at, count, at + per
-    FROM (SELECT jobyard.clock() + (clock_timestamp() - statement_timestamp()) AS at) moment
+    FROM (SELECT jobyard.clock() + jobyard.elapsed() AS at) moment
     WHERE per IS NOT NULL AND count > 0
 $$;
