@@ -118,7 +118,7 @@ async def test_saved_state_reaches_the_next_attempt_and_is_fenced(yard, sql, sta
     def resumes(ctx):
         seen.append(ctx.saved)
         if ctx.attempt == 3:
-            ctx.wait(sql.execute("SELECT jobyard.hand_back_strays(worker_id, '{}') FROM jobyard.live_job"))
+            ctx.wait(sql.execute("SELECT jobyard.hand_back_strays(worker_id, '{}', claim + 1) FROM jobyard.live_job"))
             ctx.wait(yard.pause("default"))
             with pytest.raises(LeaseLost):
                 ctx.wait(ctx.save("stale"))
@@ -232,7 +232,9 @@ async def test_the_writes_of_an_attempt_that_lost_its_job_roll_back(yard, sql, c
             async with connection.transaction():
                 await connection.execute("INSERT INTO payment VALUES ($1)", number)
                 if number == 1:
-                    await sql.execute("SELECT jobyard.hand_back_strays(worker_id, '{}') FROM jobyard.live_job")
+                    await sql.execute(
+                        "SELECT jobyard.hand_back_strays(worker_id, '{}', claim + 1) FROM jobyard.live_job"
+                    )
                 await ctx.complete_in(connection)
         except LeaseLost:
             fenced.append(number)
@@ -254,3 +256,27 @@ async def test_a_transaction_that_is_left_open_is_ended_and_the_job_retried(yard
 
     await start_worker(forgetful, lost_after=timedelta(seconds=2))
     assert (await reaches(yard, await yard.enqueue(forgetful.bind()), "completed")).attempt == 2
+
+
+async def test_however_many_follow_ups_wait_for_a_producer_other_handlers_are_served(yard, sql, start_worker):
+    keyed, returned = echo.bind().options(unique="k"), []
+
+    @job("parent")
+    async def parent(ctx):
+        ctx.follow_up(keyed)
+        returned.append(ctx.job_id)
+
+    @job("bystander")
+    async def bystander(ctx):
+        await ctx.save("state")
+        ctx.follow_up(echo.bind())
+
+    await start_worker(parent, bystander, echo)
+    async with sql.transaction():
+        await yard.enqueue(keyed, conn=sql)
+        waiting = await yard.enqueue_many([parent.bind()] * 8)
+        await eventually(lambda: len(returned) == 8)
+        await reaches(yard, await yard.enqueue(bystander.bind()), "completed", 10)
+    for sent in waiting:
+        assert (await reaches(yard, sent, "completed")).attempt == 1
+    assert len(returned) == 8

@@ -25,6 +25,7 @@ log = logging.getLogger("jobyard")
 
 T = TypeVar("T")
 _COMPLETE = "SELECT CAST(jobyard.complete_job(CAST(CAST($1 AS text) AS json)) AS text)"
+_TRY_TO_COMPLETE = "SELECT jobyard.try_complete_job($1)"
 _STILL_HELD = "SELECT true FROM jobyard.live_job WHERE worker_id = $1 AND claim = $2 FOR SHARE"
 _RETRY_AFTER = 0.25
 
@@ -103,8 +104,12 @@ class Services:
         async def write() -> bool:
             nonlocal tries
             tries += 1
-            held = await self._pool.value(_COMPLETE, completion, deadline=deadline_for(batch, len(completion)))
-            return bool(held == "true" or (tries > 1 and attempt.lease.good_until))  # An earlier try had landed.
+            deadline = deadline_for(batch, len(completion))
+            while (held := await self._pool.value(_TRY_TO_COMPLETE, completion, deadline=deadline)) is None:
+                await asyncio.sleep(_RETRY_AFTER)
+                if self._closed:
+                    return False
+            return bool(held or (tries > 1 and attempt.lease.good_until))  # An earlier try had landed.
 
         with self._completion(attempt, attempt.result, attempt.duration) as (completion, batch):
             attempt.written = await self._despite_outages(write)
