@@ -8,6 +8,7 @@ import pytest
 
 from jobyard import InvalidInput, Retry, Snooze, Worker, chain, every, job
 from jobyard.store import actions
+from jobyard.worker.upkeep import Rescuer
 from tests.support import eventually, fleet, reaches
 
 
@@ -116,3 +117,11 @@ async def test_a_quiet_worker_finishes_its_jobs_and_claims_no_more(url, yard, sq
     assert (await yard.get(later.id)).state == "available"
     await set_quiet(False)
     await reaches(yard, later, "completed")
+
+
+async def test_once_takes_back_and_runs_the_jobs_of_a_dead_worker(url, yard, sql, monkeypatch):
+    sent = await yard.enqueue(act.bind())
+    await sql.execute("UPDATE jobyard.live_job SET state = 'active', worker_id = 1, claim = 1, claimed_at = now()")
+    monkeypatch.setattr(Rescuer, "run", lambda _: asyncio.Event().wait())  # Its own sweep loses the race.
+    await Worker(url, jobs=[act]).run(once=True)
+    assert (await yard.get(sent.id)).state == "completed"

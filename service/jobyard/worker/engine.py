@@ -115,10 +115,12 @@ class Engine:
         self.scheduler.caught_up = False
         self.scheduler.wake()
         await _until(lambda: self.scheduler.caught_up)
+        await _until(lambda: self.heartbeat.lease.good_until > monotonic())  # Only a live worker may rescue.
         while True:
             await _until(self._idle)
             before = self._finished()
             with suppress(DatabaseError):
+                await self.rescuer.step()
                 moved, next_in = await self._promoter.advance()
                 more = await self.claimer.look_for_work()
                 if not (moved or more) and next_in > 0 and self._idle() and self._finished() == before:
@@ -271,6 +273,7 @@ class Engine:
 
     def _on_flags(self) -> None:
         self.slots.hand_back()
+        self.slots.hand_back_suspect()
         self.claimer.poll_now()
 
     def _on_requeued(self, queues: set[str]) -> None:
@@ -286,6 +289,8 @@ class Engine:
     def _on_pause(self, queue: str) -> None:
         if lane := self.slots.lanes.get(queue):
             self.slots.hand_back(lane)
+            if self.slots.suspect and self.slots.suspect.lane is lane:
+                self.slots.hand_back_suspect()
 
     def _on_order(self, worker_id: str) -> None:
         if worker_id == str(self._worker_id()):

@@ -107,9 +107,13 @@ class Rescuer(Loop):
         self._worker_id = worker_id
         self._in_touch: tuple[datetime, datetime] | None = None
         self._gap = min(lost_after / 4, _LONGEST_SWEEP_GAP)
+        self._one_at_a_time = asyncio.Lock()
 
     async def step(self) -> float:
-        self.record(await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1, $2, $3)", *await self._standing()))
+        async with self._one_at_a_time:
+            self.record(
+                await self._pool.fetch("SELECT * FROM jobyard.rescue_jobs($1, $2, $3)", *await self._standing())
+            )
         return self._gap
 
     def record(self, rescued: Sequence[Row]) -> None:
