@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import uvloop
 
+from jobyard import signals
 from jobyard.telemetry import export
 from jobyard.worker import Worker
 from jobyard.worker.engine import Engine
@@ -28,17 +29,17 @@ def run_until_signalled(worker: Worker, *, once: bool = False, before_exit: Call
 
     If a handler will not end, this does not return: it calls `before_exit` and ends the process.
     """
-    signals: list[bool] = []
+    stops: list[bool] = []
 
     def on_signal(*_: object) -> None:
-        worker.stop(grace=not signals)
-        signals.append(True)
+        worker.stop(grace=not stops)
+        stops.append(True)
 
     loop = uvloop.new_event_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, on_signal)
+        signals.handle(number, on_signal)
     for number in (signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, lambda received, _: worker.quiet(received == signal.SIGUSR1))
+        signals.handle(number, lambda received, _: worker.quiet(received == signal.SIGUSR1))
     running = loop.create_task(worker.run(once=once))
     while not running.done():
         # asyncio lets these two out of any task that a handler has started, and stops the loop for them.

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
 from typing import Literal, TypedDict, TypeVar, Unpack
 
-from jobyard import checks
+from jobyard import checks, signals
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.job import Job
 from jobyard.retry import Retry
@@ -215,12 +215,11 @@ class Worker:
             received.append(True)
             self.stop()
 
-        signal.signal(signal.SIGTERM, on_signal)
+        signals.handle(signal.SIGTERM, on_signal)
         try:
             yield
         finally:
-            if signal.getsignal(signal.SIGTERM) is on_signal:
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signals.release(signal.SIGTERM)
             if received:
                 signal.raise_signal(signal.SIGTERM)
 
