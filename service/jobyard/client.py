@@ -21,13 +21,14 @@ from jobyard.store.database import Database, Pool
 from jobyard.store.enqueue import enqueue_alone, enqueue_within
 from jobyard.store.new_job import describe
 from jobyard.store.results import wait_for_result
+from jobyard.store.roaming_pool import RoamingPool
 from jobyard.workflow import Workflow
 
 _SECOND = timedelta(seconds=1)
 
 
 class Client:
-    """A pool of connections to jobyard's database, for any number of tasks on one event loop.
+    """A pool of connections to jobyard's database, for any number of tasks. Each event loop gets its own.
 
     `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. Connections are made as they are needed,
     and again after an outage. `async with` also checks the database and the schema on the way in.
@@ -187,7 +188,7 @@ class Client:
         return self._opened.get("pool") or self._opened.setdefault("pool", self._new_pool())
 
     def _new_pool(self) -> Pool:
-        return Pool(self._database(), "client", self._pool_size)
+        return RoamingPool(self._database(), "client", self._pool_size)
 
     def _database(self) -> Database:
         return Database(self._address or Address.parse(None), self._schema_in_use())
