@@ -191,3 +191,51 @@ def test_a_list_from_another_language_maps_by_position_and_its_lone_object_by_na
     for unfit, cause in (('[7, "a", true]', "takes 2 by position"), ("[{}]", "user"), ('[{"user": 7, "x": 1}]', "x")):
         with pytest.raises(InvalidInput, match=cause):
             greet.arguments.decode(unfit)
+
+
+@dataclasses.dataclass
+class TaxedLine(Line):
+    tax: Decimal
+
+
+class Account(pydantic.BaseModel):
+    api_token: str
+    owner: str
+
+
+class JointAccount(Account):
+    partner: str
+
+
+@job("narrow")
+def narrow(ctx, lines: list[Line] | None = None, account: Account | None = None, **more: Line):
+    pass
+
+
+@job("one.line")
+def one_line(ctx, line: Line):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("bind", "lost"),
+    [
+        (lambda line: one_line.bind(line), "tax"),
+        (lambda line: narrow.bind([Line("a", Decimal(1)), line]), "tax"),
+        (lambda line: narrow.bind(other=line), "tax"),
+        (lambda _: narrow.bind(account=JointAccount(api_token="t", owner="a", partner="b")), "partner"),
+    ],
+)
+def test_a_value_with_fields_that_its_annotation_would_drop_is_refused(bind, lost):
+    with pytest.raises(InvalidInput, match=f"without its field '{lost}'"):
+        bind(TaxedLine("a", Decimal(1), Decimal(2)))
+
+
+def test_a_dict_may_stand_in_for_a_class_that_has_all_its_fields():
+    assert one_line.bind({"name": "a", "price": "1"}).args == {"line": Line("a", Decimal(1))}
+
+
+def test_a_model_that_does_not_fit_is_not_quoted():
+    with pytest.raises(InvalidInput, match="owner") as refusal:
+        narrow.bind(account={"api_token": "MARKER" * 20})
+    assert "MARKER" not in str(refusal.value)

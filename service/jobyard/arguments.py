@@ -2,14 +2,15 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import starmap
 from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 
-from jobyard import masking, storable
+from jobyard import checks, masking, storable
 from jobyard.errors import InvalidInput
 
 _Kind = inspect.Parameter
@@ -50,11 +51,12 @@ class Arguments:
         given = dict(zip(self._positional, args, strict=False), **kwargs)
         if len(given) == len(args) + len(kwargs) and not self._rest and (quick := storable.if_plainly_fine(given)):
             try:
-                self._decoders[0].decode(quick)
+                fields = self._decoders[0].decode(quick)
             except msgspec.DecodeError:
                 pass
             else:
-                return quick
+                if quick.find(b"{", 1) < 0 or all(getattr(fields, name) == value for name, value in given.items()):
+                    return quick
         return self._encode_step_by_step(args, kwargs)
 
     def _encode_step_by_step(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
@@ -66,7 +68,14 @@ class Arguments:
             values |= values.pop(self._rest, {})
         plain = {name: storable.to_plain(value, f"Argument {name!r}") for name, value in values.items()}
         encoded = storable.to_json(plain, f"The JSON of the arguments of {self._name}")
-        self.decode(encoded)
+        for name, arrived in self.decode(encoded).items():
+            if not isinstance(plain[name], dict | list) or arrived == values[name]:
+                continue
+            if field := _dropped(plain[name], storable.to_plain(arrived, f"Argument {name!r}")):
+                raise InvalidInput(
+                    f"Argument {name!r} would reach {self._name} without its field {checks.shown(field)}, "
+                    "which its annotation lacks. Annotate it with the class that you pass."
+                )
         return encoded
 
     def decode(self, stored: str | bytes) -> dict[str, Any]:
@@ -142,6 +151,18 @@ class Arguments:
 def as_list(stored: str) -> str:
     """Stored arguments as other languages' workers take them: those that go by name become a lone object."""
     return stored if stored.lstrip().startswith("[") else f"[{stored}]"
+
+
+def _dropped(sent: object, arrived: object) -> str | None:
+    """A field that decoding left out, as it does those of a subclass."""
+    pairs: Iterable[tuple[object, object]] = ()
+    if isinstance(sent, dict) and isinstance(arrived, dict):
+        if len(sent) > len(arrived):
+            return str(next(name for name in sent if name not in arrived))
+        pairs = ((item, arrived.get(name)) for name, item in sent.items())
+    elif isinstance(sent, list) and isinstance(arrived, list):
+        pairs = zip(sent, arrived, strict=False)
+    return next(filter(None, starmap(_dropped, pairs)), None)
 
 
 _ABSENT = object()

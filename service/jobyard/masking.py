@@ -1,16 +1,19 @@
 """Keeps secret-looking values out of pages, logs, spans and recorded errors."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote, quote_plus, unquote_plus
 
 from jobyard import config_file, settings
 from jobyard.secret_names import MASK as MASK
 from jobyard.secret_names import is_usual_secret, words
 
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)([^/\s]{1,500})(?=@)")
+_URL_PARAMETER = re.compile(r"""([?&]([\w.-]{1,100})=)([^&#\s'"]+)""")
 _SHORTEST_SECRET = 3
 _VARIABLES = (settings.MASK_NAMES.variable, settings.MASK_EXEMPT.variable, config_file.VARIABLE)
 
@@ -34,12 +37,12 @@ def looks_secret(name: str) -> bool:
 
 
 def mask(value: Any) -> Any:
-    """A copy of a JSON value, with secret-looking fields and the passwords in URLs masked."""
+    """A copy of a JSON value, with secret-looking fields masked, and URLs' passwords and secret parameters."""
     if isinstance(value, dict):
         return {key: MASK if looks_secret(key) else mask(item) for key, item in value.items()}
     if isinstance(value, list):
         return [mask(item) for item in value]
-    return _URL_PASSWORD.sub(rf"\1{MASK}", value) if isinstance(value, str) else value
+    return _mask_urls(value) if isinstance(value, str) else value
 
 
 def secrets_in(value: object, *, secret: bool = False) -> Iterator[str]:
@@ -54,13 +57,23 @@ def secrets_in(value: object, *, secret: bool = False) -> Iterator[str]:
         yield str(value)
     elif isinstance(value, str):
         yield from (found[2] for found in _URL_PASSWORD.finditer(value))
+        yield from (unquote_plus(found[3]) for found in _URL_PARAMETER.finditer(value) if looks_secret(found[2]))
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
-    """Mask the secrets wherever the text quotes them, as they are or as `repr` writes them."""
-    spellings = {
-        spelling for secret in secrets if len(secret) >= _SHORTEST_SECRET for spelling in (secret, repr(secret)[1:-1])
-    }
+    """Mask the secrets wherever the text quotes them: as they are, or as Python, JSON or a URL writes them."""
+    spellings = {spelling for secret in secrets if len(secret) >= _SHORTEST_SECRET for spelling in _spellings(secret)}
     for spelling in sorted(spellings, key=len, reverse=True):
         text = text.replace(spelling, MASK)
-    return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    return _mask_urls(text)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    raw = secret.encode(errors="replace")
+    yield from (secret, quote(raw), quote(raw, safe=""), quote_plus(raw), repr(raw)[2:-1])
+    yield from (quoted[1:-1] for quoted in (repr(secret), ascii(secret), json.dumps(secret)))
+
+
+def _mask_urls(text: str) -> str:
+    text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    return _URL_PARAMETER.sub(lambda found: found[1] + MASK if looks_secret(found[2]) else found[0], text)

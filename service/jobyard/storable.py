@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -69,7 +69,12 @@ def load_model(kind: Any, plain: object) -> object:
     """msgspec's hook for the types that it does not know: Pydantic's models."""
     if not hasattr(kind, "model_validate_json"):
         raise NotImplementedError
-    return kind.model_validate_json(msgspec.json.encode(plain))
+    try:
+        return kind.model_validate_json(msgspec.json.encode(plain))
+    except ValueError as error:
+        # Pydantic's own text quotes the input with its middle cut out, and masking knows no half of a secret.
+        faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in cast(Any, error).errors()]
+    raise ValueError(f"{kind.__qualname__} refuses it ({'; '.join(faults)})")
 
 
 def _dump_model(model: Any) -> object:
