@@ -22,7 +22,7 @@ async def test_it_serves_until_a_signal_and_exits_cleanly(spawn, url, number):
     process = spawn("web", url=url, JOBYARD_PORT="0")
     await process.says("The console is at")
     async with httpx.AsyncClient(trust_env=False) as client:
-        assert (await client.get(re.search(r"http://\S+", process.output)[0] + "/ready")).text == "ok\n"
+        assert (await client.get(re.search(r"http://\S+", process.output)[0] + "/ready")).json() == {"status": "ok"}
         process.send_signal(number)
         assert await process.exits() == 0
     assert len(process.output.splitlines()) == 1

@@ -15,15 +15,22 @@ from jobyard_web.access.policy import Policy
 from jobyard_web.backend import Backend
 from jobyard_web.console.errors import error_page
 from jobyard_web.guard import Guard
+from jobyard_web.ojs.app import with_api
+from jobyard_web.ojs.exchange import Api
 
 
 def create_app(database: Database, collectors: Sequence[Collector] = (), *, policy: Policy | None = None) -> Guard:
     """It configures no logging."""
     backend = Backend(database, collectors)
+    api = Api(database, backend.upkeep)
     gate = Gate(database, policy or Policy())
 
     async def start_loops(_request: object) -> None:
         backend.background.start()
+
+    def close_pools() -> None:
+        for user in (backend, backend.upkeep, api, gate):
+            user.pool.close()
 
     app = Litestar(
         [*probes.ROUTES, console.router(), login.router()],
@@ -31,8 +38,8 @@ def create_app(database: Database, collectors: Sequence[Collector] = (), *, poli
         exception_handlers={HTTPException: error_page},
         on_startup=[gate.prepare, backend.background.start],
         before_request=start_loops,
-        on_shutdown=[backend.background.stop, lambda: backend.pool.close(), lambda: gate.pool.close()],
+        on_shutdown=[backend.background.stop, close_pools],
         logging_config=None,
         openapi_config=None,
     )
-    return Guard(app, gate)
+    return Guard(app, gate, with_api(app, api, backend.background))

@@ -16,6 +16,7 @@ from jobyard_web import settings
 from jobyard_web.background import Background
 from jobyard_web.bulk_driver import BulkDriver
 from jobyard_web.census_taker import CensusTaker
+from jobyard_web.upkeep import Upkeep
 
 
 class Backend:
@@ -24,10 +25,11 @@ class Backend:
     def __init__(self, database: Database, collectors: Sequence[Collector]) -> None:
         self.pool = Pool(database, "web", 6)
         census = CensusTaker(self.pool)
+        self.upkeep = Upkeep(database)
         self.collectors = collectors
         self.snapshots = Snapshots(self.pool, census)
         self.bulks = BulkDriver(self.pool, self.snapshots)
-        self.background = Background(census, self.bulks)
+        self.background = Background(census, self.bulks, *self.upkeep.loops)
         self.causes = Cached(partial(list_causes, self.pool, DeadFilter()))
         self.schedules = Cached(partial(measure_schedules, self.pool))
         self.trace_url = settings.TRACE_URL.find()

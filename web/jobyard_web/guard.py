@@ -6,7 +6,7 @@ Whatever is not listed here needs a viewer to read it, and an operator for any o
 from typing import Any
 
 from litestar import Litestar
-from litestar.types import Message, Receive, Scope, Send
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from jobyard.errors import DatabaseError
 from jobyard_web.access.caller import Caller
@@ -34,8 +34,10 @@ _RESPONSE_HEADERS = [
 
 
 class Guard:
-    def __init__(self, app: Litestar, gate: Gate) -> None:
+    def __init__(self, app: Litestar, gate: Gate, inside: ASGIApp) -> None:
+        """`inside` gets the requests that are let in. It is `app`, with the HTTP API in front."""
         self.app = app
+        self._inside = inside
         self._gate = gate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -57,7 +59,7 @@ class Guard:
             verdict = Refusal(503, DATABASE_DOWN)
         if isinstance(verdict, Identity):
             ours[SCOPE_KEY], ours[CALLER_KEY] = verdict, caller
-            await self.app(ours, receive, send_with_headers)
+            await self._inside(ours, receive, send_with_headers)
         elif ours["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008, "reason": None})
         else:

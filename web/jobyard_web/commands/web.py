@@ -24,7 +24,7 @@ from jobyard_web.server import WebServer
 @exported_flag(settings.TRACE_URL, "URL")
 @masking_flags
 def web(database_url: str | None, schema: str | None, host: str | None, port: int | None, **given: Any) -> None:
-    """Serve the console, /metrics, /health and /ready until SIGTERM or SIGINT."""
+    """Serve the console, the HTTP API, /metrics, /health and /ready until SIGTERM or SIGINT."""
     database = Database.at(database_url, schema)
     host = settings.HOST.get(host)
     server = WebServer(database, host=host, port=settings.PORT.get(port), policy=_policy(database, host, given))

@@ -1,0 +1,141 @@
+"""A request, its reply, and the routes between them."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+from urllib.parse import parse_qsl
+from uuid import UUID
+
+from jobyard import checks
+from jobyard.errors import InvalidInput, NotFound
+from jobyard.store.audit import Operator
+from jobyard.store.database import Database, Pool
+from jobyard.worker.leased import LeasedAttempts
+from jobyard_web.identity import identity_of
+from jobyard_web.ojs import values
+from jobyard_web.ojs.errors import invalid
+from jobyard_web.ojs.intake import Intake
+from jobyard_web.upkeep import Upkeep
+
+T = TypeVar("T")
+PREFIX = "/ojs/v1"
+_DEEPEST_PAGE = 1_000_000
+
+
+class Api:
+    """What all requests share. Its connections are not the console's, so a flood of jobs leaves that usable."""
+
+    def __init__(self, database: Database, upkeep: Upkeep) -> None:
+        self.pool = Pool(database, "api", 8)
+        self.upkeep = upkeep
+        self.intake = Intake(self.pool)
+        self.attempts = LeasedAttempts(self.pool, upkeep.metrics)
+
+
+class Page(NamedTuple):
+    limit: int
+    offset: int
+
+    def of(self, everything: list[T]) -> list[T]:
+        return everything[self.offset : self.offset + self.limit]
+
+    def describe(self, total: int) -> dict[str, int]:
+        """In the words of both the core's lists and the admin extension's."""
+        by_offset = {"limit": self.limit, "offset": self.offset, "has_more": self.offset + self.limit < total}
+        return {"total": total, **by_offset, "page": self.offset // self.limit + 1, "per_page": self.limit}
+
+
+class Request:
+    def __init__(self, api: Api, scope: Mapping[str, Any], headers: dict[str, str], named: str, body: bytes) -> None:
+        self.api = api
+        self.pool = api.pool
+        self.scope = scope
+        self.headers = headers
+        self.named = named
+        """The part of the path that varies."""
+        self.body = body
+
+    @property
+    def operator(self) -> Operator:
+        return Operator(self.pool, identity_of(self.scope).name, "api")
+
+    @property
+    def sees_secrets(self) -> bool:
+        """Whoever may fetch a job gets its arguments anyway."""
+        return identity_of(self.scope).role == "operator"
+
+    @property
+    def from_sdk(self) -> bool:
+        """Every official SDK sends this header, which decides where two shapes of a reply cannot be joined."""
+        return "ojs-version" in self.headers
+
+    @property
+    def id(self) -> UUID:
+        return known_id(self.named)
+
+    @cached_property
+    def query(self) -> dict[str, str]:
+        return {name: text.strip() for name, text in parse_qsl(self.scope["query_string"].decode(errors="replace"))}
+
+    def read(self, kind: type[T]) -> T:
+        return values.decode(self.body or b"{}", kind)
+
+    def number(self, name: str, default: int, low: int, high: int) -> int:
+        text = self.query.get(name, str(default))
+        if not re.fullmatch(r"[0-9]{1,9}", text) or not low <= int(text) <= high:
+            raise invalid(name, f"It must be a whole number from {low:,} to {high:,}, not {checks.shown(text)}.")
+        return int(text)
+
+    def page(self, size: int = 50) -> Page:
+        limit = self.number("per_page" if "per_page" in self.query else "limit", size, 1, 1000)
+        number = self.number("page", 1, 1, _DEEPEST_PAGE // limit)
+        return Page(limit, self.number("offset", (number - 1) * limit, 0, _DEEPEST_PAGE))
+
+
+def known_id(text: str) -> UUID:
+    try:
+        return checks.job_id(text)
+    except InvalidInput:
+        raise NotFound(f"Nothing has the id {checks.shown(text)}. Ids are UUIDs.") from None
+
+
+@dataclass(slots=True)
+class Reply:
+    body: Mapping[str, Any] | None
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Handler: TypeAlias = Callable[[Request], Awaitable[Reply]]
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    handler: Handler
+    """Its docstring is its summary in the OpenAPI document."""
+    takes: type | None
+    gives: str | None
+    """The name of its reply's schema."""
+    query: tuple[str, ...]
+
+
+class Routes(list[Route]):
+    def on(
+        self, *lines: str, takes: type | None = None, gives: str | None = None, query: tuple[str, ...] = ()
+    ) -> Callable[[Handler], Handler]:
+        """Each line is a method and a path below the prefix, with at most one `{part}` that varies."""
+
+        def add(handler: Handler) -> Handler:
+            for method, path in map(str.split, lines):
+                self.append(
+                    Route(method, path if path.startswith("/ojs/") else PREFIX + path, handler, takes, gives, query)
+                )
+            return handler
+
+        return add
+
+
+PAGING = ("limit", "offset", "page", "per_page")

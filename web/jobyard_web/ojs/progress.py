@@ -1,0 +1,66 @@
+"""The progress extension."""
+
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from jobyard.arguments import as_list
+from jobyard.operations import payloads
+from jobyard.store import leases
+from jobyard.worker import failures
+from jobyard_web.ojs import reads, render, values
+from jobyard_web.ojs.errors import invalid
+from jobyard_web.ojs.exchange import Reply, Request, Routes, known_id
+from jobyard_web.ojs.messages import ProgressReport
+from jobyard_web.ojs.workers import may_hold
+
+routes = Routes()
+
+
+@routes.on("PUT /jobs/{id}/progress", "POST /workers/progress", takes=ProgressReport)
+async def report(request: Request) -> Reply:
+    """Report a leased job's progress, which extends its lease. A report on any other job is ignored."""
+    told = request.read(ProgressReport)
+    if not (request.named or told.job_id):
+        raise invalid("job_id", "It is required.")
+    job_id = known_id(request.named or told.job_id or "")
+    data, checkpoint = _json(told.data, "data"), _json(told.checkpoint, "checkpoint")
+    fraction = told.progress if told.percentage is None else told.percentage / 100
+    if fraction is None and not (data or checkpoint or told.message):
+        raise invalid("progress", "It is required, unless there is data or a message.")
+
+    job = await leases.held(request.pool, job_id)
+    if job and may_hold(told.worker_id, job):
+        if fraction is None:
+            fraction = msgspec.json.decode(job["progress"] or "{}").get("fraction", 0)
+        fit = failures.cleaner(job, request.pool.database.address)
+        stored = {
+            "fraction": min(max(fraction, 0.0), 1.0),
+            "message": told.message and fit(told.message, failures.MAX_MESSAGE),
+            "data": data and msgspec.Raw(data),
+            "updated_at": job["now"],
+        }
+        await leases.report_progress(request.pool, job, values.encode(stored).decode(), checkpoint)
+    return await _progress(request, job_id)
+
+
+@routes.on("GET /jobs/{id}/progress")
+async def get(request: Request) -> Reply:
+    """Get what a job's latest attempt last reported."""
+    return await _progress(request, request.id)
+
+
+async def _progress(request: Request, job_id: UUID) -> Reply:
+    row = await reads.job(request.pool, job_id)
+    stored: Any = msgspec.json.decode(row["progress"] or "{}", type=dict[str, msgspec.Raw])
+    if not request.sees_secrets:
+        stored = payloads.masked(row["progress"] or "{}", as_list(row["args"]), row["meta"])[0]
+        stored = stored if isinstance(stored, dict) else {}
+    done = 1.0 if stored and row["state"] == "completed" else stored.get("fraction")
+    said = {name: stored.get(name) for name in ("message", "data", "updated_at")}
+    return Reply({"job_id": str(job_id), "state": render.state_of(row), "progress": done, **said})
+
+
+def _json(raw: msgspec.Raw, field: str) -> str | None:
+    return values.stored_json(raw, field).decode() if bytes(raw) not in (b"", b"null") else None
