@@ -27,6 +27,7 @@ def promtool(*arguments, stdin=""):
 class Prometheus:
     def __init__(self, http):
         self._http = http
+        self.port = http.base_url.port
 
     async def ask(self, path, **parameters):
         """The `data` of an answer from the HTTP API."""
