@@ -90,6 +90,17 @@ async def test_a_backlog_is_forecast_from_what_comes_and_goes(yard, sql, pool, s
     assert [verdict.headline for verdict in verdicts(taken)] == [headline]
 
 
+async def test_minutes_that_are_folded_together_add_up_in_a_longer_step(yard, sql, pool, set_clock):
+    for second in (0, 60, 120):
+        await set_clock(second)
+        await yard.enqueue(echo.bind())
+        await complete(sql, [1.1])
+    await yard.cancel((await yard.enqueue(hold.bind())).id)
+    await sql.execute("SELECT jobyard.fold_tally()")
+    *_, last = (await read_history(pool, PERIODS["24h"])).points.values()
+    assert (last.completed, last.durations, last.waits) == (3, {40: 3}, {0: 3})
+
+
 async def test_jobs_that_have_come_and_gone_count_as_arrivals(yard, sql, pool, set_clock):
     await set_clock(2)
     await yard.enqueue_many(map(echo.bind, range(30)))

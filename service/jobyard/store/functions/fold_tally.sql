@@ -1,7 +1,7 @@
 -- Moves the tally into the rollup and the flow, and forgets what no chart shows any more. The caller holds
 -- the lock of roll_up_stats, so the rows that the one statement reads are the rows that it deletes.
 CREATE OR REPLACE FUNCTION jobyard.fold_tally() RETURNS void
-LANGUAGE plpgsql SET jit = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
     origin constant timestamptz := '2000-01-01Z';
@@ -20,20 +20,23 @@ BEGIN
                sum(retried)::bigint AS retried, sum(failed)::bigint AS failed, sum(cancelled)::bigint AS cancelled,
                sum(timed)::bigint AS timed
         FROM jobyard.tally GROUP BY 1, 2, 3, GROUPING SETS (duration_bucket, wait_bucket)
-    ), spread AS (
-        SELECT step, date_bin(step, minute, origin) AS at, series.queue, series.type, by_duration, bucket,
-               sum(completed) AS completed, sum(retried) AS retried, sum(failed) AS failed, sum(cancelled) AS cancelled,
-               sum(timed) AS timed
-        FROM minutes m, unnest('{1 minute, 20 minutes, 2 hours}'::interval[]) step,
-             LATERAL (VALUES (m.queue, m.type), (m.queue, ''), ('', m.type), ('', '')) series (queue, type)
-        GROUP BY 1, 2, 3, 4, 5, 6
+    ), buckets AS (
+        SELECT minute, series.queue, series.type, by_duration, bucket, sum(completed) AS completed,
+               sum(retried) AS retried, sum(failed) AS failed, sum(cancelled) AS cancelled, sum(timed) AS timed
+        FROM minutes m, LATERAL (VALUES (m.queue, m.type), (m.queue, ''), ('', m.type), ('', '')) series (queue, type)
+        GROUP BY 1, 2, 3, 4, 5
+    ), points AS (
+        SELECT minute, queue, type, sum(completed) FILTER (WHERE by_duration) AS completed,
+               sum(retried) FILTER (WHERE by_duration) AS retried, sum(failed) FILTER (WHERE by_duration) AS failed,
+               sum(cancelled) FILTER (WHERE by_duration) AS cancelled,
+               jsonb_object_agg(bucket, timed) FILTER (WHERE by_duration AND bucket IS NOT NULL) AS durations,
+               jsonb_object_agg(bucket, timed) FILTER (WHERE NOT by_duration AND bucket IS NOT NULL) AS waits
+        FROM buckets GROUP BY 1, 2, 3
     )
     INSERT INTO jobyard.rollup AS r
-    SELECT step, at, queue, type, sum(completed) FILTER (WHERE by_duration), sum(retried) FILTER (WHERE by_duration),
-           sum(failed) FILTER (WHERE by_duration), sum(cancelled) FILTER (WHERE by_duration),
-           coalesce(jsonb_object_agg(bucket, timed) FILTER (WHERE by_duration AND bucket IS NOT NULL), '{}'),
-           coalesce(jsonb_object_agg(bucket, timed) FILTER (WHERE NOT by_duration AND bucket IS NOT NULL), '{}')
-    FROM spread GROUP BY 1, 2, 3, 4
+    SELECT step, date_bin(step, minute, origin), queue, type, sum(completed), sum(retried), sum(failed), sum(cancelled),
+           coalesce(jobyard.sum_histograms(durations), '{}'), coalesce(jobyard.sum_histograms(waits), '{}')
+    FROM points, unnest('{1 minute, 20 minutes, 2 hours}'::interval[]) step GROUP BY 1, 2, 3, 4
     ON CONFLICT (step, at, queue, type) DO UPDATE SET
         completed = r.completed + excluded.completed, retried = r.retried + excluded.retried,
         failed = r.failed + excluded.failed, cancelled = r.cancelled + excluded.cancelled,
