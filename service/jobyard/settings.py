@@ -13,12 +13,14 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+from urllib.parse import urlsplit
 
 from jobyard import checks, config_file, secret_names
 from jobyard.config_file import ConfigFile, Entry
@@ -225,6 +227,15 @@ def _flags(value: object, what: str) -> object:
     return checks.flags([f.strip() for f in value.split(",") if f.strip()] if isinstance(value, str) else value, what)
 
 
+def _host_and_port(value: object, what: str) -> str:
+    address = text(value, what).lower()
+    found = re.fullmatch(r"(?:[a-z0-9_.-]+|\[[0-9a-f]*:[0-9a-f:.]+\])(?::([1-9][0-9]{0,4}))?", address)
+    with suppress(ValueError):  # from a port or an IPv6 address that cannot be
+        if found and urlsplit(f"//{address}").port != 0:
+            return address
+    raise InvalidInput(f"{what} cannot be {checks.shown(value)}. Give a host, as in 10.0.0.5, web1:9464 or [fd00::5].")
+
+
 def _field_names(value: object, what: str) -> tuple[str, ...]:
     names = value.split(",") if isinstance(value, str) else checks.items(value, what)
     return tuple(filter(None, (secret_names.words(str(name)) for name in names)))
@@ -294,6 +305,20 @@ METRICS_PORT = Setting(
     None,
     "The port for /metrics, /health and /ready. By default 9464, or a free one if that is taken.",
 )
+METRICS_ADDRESS = Setting(
+    "metrics_address",
+    _host_and_port,
+    None,
+    "The HOST or HOST:PORT at which Prometheus is told to find the worker, if not the one that it listens on.",
+)
+LOG_FORMAT = Setting("log_format", one_of("text", "json"), "text", "Whether log lines are text or json.")
+LOG_LEVEL = Setting(
+    "log_level",
+    one_of("debug", "info", "warning", "error", "critical"),
+    "info",
+    "The least level that is logged: debug, info, warning, error or critical.",
+)
+LOG_JOBS = Setting("log_jobs", switch, "false", "Whether the worker logs a line at the end of each attempt.")
 MASK_NAMES = Setting("mask_names", _field_names, None, "More names whose values are masked, also within longer ones.")
 MASK_EXEMPT = Setting("mask_exempt", _field_names, None, "Whole names whose values are never masked: page_token,pin.")
 TRACE_MODE = Setting(

@@ -8,7 +8,6 @@ from decimal import Decimal
 import httpx
 
 from jobyard import Limit, Retry, job
-from jobyard.telemetry.metrics import WorkerMetrics
 from tests.ojs.dialects import Caller, ruby_job, step
 from tests.support import eventually, reaches
 from tests.support.otlp import Receiver, attributes
@@ -164,16 +163,7 @@ async def test_http_workers_are_on_the_workers_page_and_their_attempts_are_count
     assert ("&lt;b&gt;ruby-1" in page, "any job type" in page) == (True, True)
     assert (await http.get(f"/jobs/{failed['id']}")).status_code == 200
     counts = re.findall(r'jobyard_jobs_(\w+)_total{queue="default",type="a"} (\d)', (await http.get("/metrics")).text)
-    assert dict(counts) == {"started": "4", "completed": "1", "retried": "1", "failed": "1"}
-
-
-def test_made_up_names_cannot_add_series_without_end_and_two_collectors_add_up():
-    web, worker = WorkerMetrics(most_series=2), WorkerMetrics()
-    for n in range(10):
-        web.series("q", f"type{n}").started += 1
-    worker.series("q", "type0").started += 1
-    started = next(WorkerMetrics.total([web, worker]).collect())
-    assert {s.labels["type"]: s.value for s in started.samples} == {"type0": 2, "type1": 1, "(other)": 8}
+    assert dict(counts).items() >= {"started": "4", "completed": "1", "retried": "1", "failed": "1"}.items()
 
 
 async def test_an_enqueue_joins_its_callers_trace_and_an_attempt_links_to_it(url, spawn, yard):

@@ -87,7 +87,10 @@ async def test_metrics_carry_a_workers_series(url, start_worker):
 async def test_a_database_that_is_down_is_reported_as_down_and_not_as_zeros(http, database_up):
     assert ("jobyard_groups_locked",) in await scrape(http)
     database_up(False)
-    assert await scrape(http) == {("jobyard_database_up",): 0}
+    seen = await scrape(http)
+    assert seen["jobyard_database_up",] == 0
+    assert seen["jobyard_database_errors_total", "web"] > 0
+    assert not [name for name, *_ in seen if name.startswith(("jobyard_queue", "jobyard_groups", "jobyard_schedule"))]
     assert [(await http.get(path)).status_code for path in ("/health", "/ready", "/")] == [200, 503, 503]
     database_up(True)
     assert (await http.get("/ready")).status_code == 200

@@ -8,7 +8,6 @@ from prometheus_client.registry import Collector
 from jobyard.operations.cache import Cached
 from jobyard.operations.dead_letters import DeadFilter, list_causes
 from jobyard.operations.history import History, read_history
-from jobyard.operations.schedules import measure_schedules
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.throughput import PERIODS
 from jobyard.store.database import Database, Pool
@@ -16,6 +15,7 @@ from jobyard_web import settings
 from jobyard_web.background import Background
 from jobyard_web.bulk_driver import BulkDriver
 from jobyard_web.census_taker import CensusTaker
+from jobyard_web.metrics import Scrapes
 from jobyard_web.upkeep import Upkeep
 
 
@@ -31,7 +31,7 @@ class Backend:
         self.bulks = BulkDriver(self.pool, self.snapshots)
         self.background = Background(census, self.bulks, *self.upkeep.loops)
         self.causes = Cached(partial(list_causes, self.pool, DeadFilter()))
-        self.schedules = Cached(partial(measure_schedules, self.pool))
+        self.scrapes = Scrapes(self.pool, self.snapshots)
         self.trace_url = settings.TRACE_URL.find()
         self.history = lru_cache(maxsize=64)(self._history)
 

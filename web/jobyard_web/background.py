@@ -2,8 +2,11 @@
 
 import asyncio
 import contextvars
+from time import monotonic
 
-from jobyard.worker.loop import Loop
+from jobyard.worker.loop import Loop, why_stuck
+
+_STUCK_AFTER = 120.0
 
 
 class Background:
@@ -19,8 +22,13 @@ class Background:
     def start(self) -> None:
         """Does nothing if they are running."""
         if all(task.done() for task in self._tasks):
+            for loop in self._loops:
+                loop.working_at = monotonic()
             # In a context of their own, or they would keep the first request's variables, such as its span.
             self._tasks = [asyncio.create_task(loop.run(), context=contextvars.Context()) for loop in self._loops]
+
+    def why_unhealthy(self) -> str | None:
+        return why_stuck(self._loops, _STUCK_AFTER)
 
     async def stop(self) -> None:
         for task in self._tasks:

@@ -15,6 +15,7 @@ class CensusTaker(Loop):
     """Counts a large table while somebody is looking, and rests 30 times as long as each count took."""
 
     name = "census"
+    extra_patience = 900.0
 
     def __init__(self, pool: Pool) -> None:
         super().__init__()

@@ -1,22 +1,27 @@
-"""`/health`, `/ready` and `/metrics`."""
+"""`/health`, `/ready`, `/metrics` and `/metrics/targets`."""
 
+import asyncio
 from typing import Any
 
 from litestar import Request, Response, get
 from prometheus_client.exposition import choose_encoder
-from prometheus_client.registry import CollectorRegistry
+from prometheus_client.registry import Collector
 
 from jobyard.errors import DatabaseError, SchemaMismatch
-from jobyard.telemetry.metrics import WorkerMetrics
+from jobyard.operations.workers import list_workers
+from jobyard.telemetry.merging import Total
+from jobyard.telemetry.process import process_metrics
 from jobyard_web.backend import Backend
-from jobyard_web.metrics import DatabaseMetrics
-from jobyard_web.schedule_metrics import ScheduleMetrics
+from jobyard_web.metrics import DatabaseDown
+from jobyard_web.targets import targets_of
 
 
 @get("/health")
-async def health() -> dict[str, str]:
-    """The process answers. Restarting it would not mend the database, so that is left to `/ready`."""
-    return {"status": "ok"}
+async def health(request: Request[Any, Any, Any]) -> Response[dict[str, str]]:
+    """The loops make progress. Restarting the process would not mend the database, so that is left to `/ready`."""
+    if problem := request.app.state.backend.background.why_unhealthy():
+        return Response({"status": "unhealthy", "reason": problem}, status_code=503)
+    return Response({"status": "ok"})
 
 
 @get("/ready")
@@ -37,18 +42,24 @@ async def ready(request: Request[Any, Any, Any]) -> Response[dict[str, str]]:
 @get("/metrics")
 async def metrics(request: Request[Any, Any, Any]) -> Response[bytes]:
     backend: Backend = request.app.state.backend
+    database: Collector
     try:
-        snapshot = await backend.snapshots.take()
-        schedules = [ScheduleMetrics(snapshot.schedules, await backend.schedules.get())]
+        database = await backend.scrapes.read()
     except DatabaseError:
-        snapshot, schedules = None, []
-    registry = CollectorRegistry()
-    attempts = [each for each in (backend.upkeep.metrics, *backend.collectors) if isinstance(each, WorkerMetrics)]
-    others = [each for each in backend.collectors if not isinstance(each, WorkerMetrics)]
-    for collector in (DatabaseMetrics(snapshot), *schedules, WorkerMetrics.total(attempts), *others):
-        registry.register(collector)
+        database = DatabaseDown()
     encode, kind = choose_encoder(request.headers.get("Accept", ""))
-    return Response(encode(registry), headers={"Content-Type": kind})
+    everything = Total([database, process_metrics, backend.upkeep.metrics, *backend.collectors])
+    return Response(await asyncio.to_thread(encode, everything), headers={"Content-Type": kind})
 
 
-ROUTES = [health, ready, metrics]
+@get("/metrics/targets")
+async def targets(request: Request[Any, Any, Any]) -> Response[object]:
+    """On an error Prometheus keeps the targets that it has, so workers are still scraped through an outage."""
+    backend: Backend = request.app.state.backend
+    try:
+        return Response(targets_of(await list_workers(backend.pool)))
+    except DatabaseError:
+        return Response({"reason": "The database cannot be used."}, status_code=503)
+
+
+ROUTES = [health, ready, metrics, targets]

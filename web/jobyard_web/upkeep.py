@@ -1,13 +1,13 @@
 """What time asks for, done by the web server too, so that HTTP workers need no Python worker beside them."""
 
 from jobyard.store.database import Database, Pool
+from jobyard.telemetry import export
 from jobyard.telemetry.metrics import WorkerMetrics
 from jobyard.worker.announcer import Announcer
 from jobyard.worker.scheduler import Scheduler
 from jobyard.worker.upkeep import Promoter, Pruner, Rescuer
 
 _POLL_INTERVAL = 0.25
-_MOST_SERIES = 500
 _LOST_AFTER = 4.0  # It only sets how often the rescuer looks. Each worker has its own patience.
 
 
@@ -16,8 +16,9 @@ class Upkeep:
 
     def __init__(self, database: Database) -> None:
         self.pool = Pool(database, "web upkeep", 2)
-        self.metrics = WorkerMetrics(_MOST_SERIES)
+        self.metrics = WorkerMetrics()
         """Of the attempts that HTTP workers make through this server."""
+        export.send_metrics(self.metrics)
         nobody = Announcer()
         self.promoter = Promoter(self.pool, self.metrics, nobody, _POLL_INTERVAL, lambda: None)
         self.scheduler = Scheduler(self.pool)

@@ -9,11 +9,12 @@ import click
 from jobyard import masking, settings
 from jobyard.cli.flags import setting_flags, url_flag
 from jobyard.cli.loading import load_worker
-from jobyard.cli.operating import inert, table
+from jobyard.cli.operating import table
 from jobyard.operations.payloads import as_json
 from jobyard.schedule.from_file import schedule_from
 from jobyard.settings import Setting
 from jobyard.store.address import Address
+from jobyard.terminal import inert
 
 _SETTINGS = sorted(settings.known().values(), key=lambda setting: setting.name)
 _UNITS = {"d": 86400, "h": 3600, "m": 60}

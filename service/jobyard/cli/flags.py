@@ -50,6 +50,7 @@ def exported_flag(setting: Setting[Any], metavar: str) -> Callable[[F], F]:
 
     def export(_context: click.Context, _flag: click.Parameter, value: str | None) -> None:
         if value is not None:
+            setting.read(value, setting.flag)
             os.environ[setting.variable] = value
 
     advice = f"{setting.help} [{setting.variable}]"
@@ -59,6 +60,12 @@ def exported_flag(setting: Setting[Any], metavar: str) -> Callable[[F], F]:
 def masking_flags(command: F) -> F:
     for setting in (settings.MASK_EXEMPT, settings.MASK_NAMES):
         command = exported_flag(setting, "NAMES")(command)
+    return command
+
+
+def log_flags(command: F) -> F:
+    for setting in (settings.LOG_LEVEL, settings.LOG_FORMAT):
+        command = exported_flag(setting, "VALUE")(command)
     return command
 
 

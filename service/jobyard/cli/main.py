@@ -14,6 +14,7 @@ _OWN = {
     "audit": "jobyard.cli.audit:audit",
     "bulk": "jobyard.cli.bulk:bulk",
     "dead": "jobyard.cli.dead:dead",
+    "doctor": "jobyard.cli.doctor:doctor",
     "groups": "jobyard.cli.groups:groups",
     "jobs": "jobyard.cli.jobs:jobs",
     "limits": "jobyard.cli.limits:limits",

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import json
 import shlex
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -21,6 +20,7 @@ from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import PAGE_SIZE, Listing
 from jobyard.store.audit import Operator, local_actor
 from jobyard.store.database import Database, Pool
+from jobyard.terminal import inert
 
 yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 limit_flag = click.option(
@@ -71,15 +71,6 @@ def action_command(run: Callable[..., Awaitable[Report]]) -> Callable[..., None]
         return await run(Operator(pool, local_actor(), "cli").because(reason), **given)
 
     return operator_command(as_operator)
-
-
-def inert(text: str) -> str:
-    """Spell out whatever a terminal would act on. The escapes are JSON's, so a line of JSON keeps its meaning."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else _escaped(c) for c in text)
-
-
-def _escaped(character: str) -> str:
-    return "\\u007f" if character == "\x7f" else json.dumps(character)[1:-1]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> list[str]:

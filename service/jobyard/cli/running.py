@@ -11,15 +11,14 @@ from contextlib import suppress
 import uvloop
 
 from jobyard import signals
-from jobyard.telemetry import export
+from jobyard.telemetry import export, logs
 from jobyard.worker import Worker
 from jobyard.worker.engine import Engine
 
 
 def set_up_telemetry() -> None:
     """Call it after the user's module is imported, so that the app's own logging and tracing win."""
-    if not logging.getLogger().handlers:
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(name)s: %(message)s")
+    logs.configure()
     export.install_globally()
 
 

@@ -12,6 +12,7 @@ from jobyard.cli.running import run_until_signalled, set_up_telemetry
 from jobyard.errors import DatabaseUnavailable, JobyardError
 from jobyard.events import Event
 from jobyard.offspring import Message, Parent
+from jobyard.telemetry.process import process_metrics
 from jobyard.worker import Worker
 
 _REPORT_EVERY = 0.1
@@ -72,7 +73,7 @@ class _Subordinate:
     def _report(self) -> None:
         with self._reporting:  # so that an older count never follows a newer
             worker = self._worker
-            families = pickle.dumps(list(worker.metrics.collect()))
+            families = pickle.dumps([*worker.metrics.collect(), *process_metrics.collect()])
             self._parent.send("report", families, worker.why_unhealthy(), worker.why_not_ready())
 
     def _sign_off(self) -> None:
@@ -84,10 +85,11 @@ def _main() -> None:
     parent = Parent()
     orders = parent.messages()
     given: dict[str, Any]
-    _, target, given, once, quiet = next(orders)
+    _, target, given, once, quiet, metrics_address = next(orders)
     try:
         worker = load_worker(target)
         worker.configure(**given)
+        worker.metrics_address = metrics_address
         set_up_telemetry()
         _Subordinate(parent, worker, quiet).run(orders, once)
     except JobyardError as error:

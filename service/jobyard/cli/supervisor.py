@@ -47,6 +47,8 @@ class Supervisor:
 
     def __init__(self, target: str, given: Mapping[str, object], database: Database, config: Config) -> None:
         self.metrics = MergedMetrics()
+        self.metrics_address: str | None = None
+        """Each worker records it as its own."""
         self._target = target
         self._given = given
         self._database = database
@@ -126,7 +128,7 @@ class Supervisor:
     async def _live(self, place: int, once: bool) -> _Process:
         child = await Child.start("jobyard.cli.supervised")
         process = self._processes[place] = _Process(child)
-        child.send("hello", self._target, self._given, once, self._quiet)
+        child.send("hello", self._target, self._given, once, self._quiet, self.metrics_address)
         if self._stopping.is_set():
             child.send("stop", not self._hurried)
         while message := await child.receive():

@@ -7,12 +7,13 @@ from typing import Any, cast
 import click
 
 from jobyard import settings
-from jobyard.cli.flags import masking_flags, setting_flags, url_flag
+from jobyard.cli.flags import log_flags, masking_flags, setting_flags, url_flag
 from jobyard.cli.loading import load_worker
 from jobyard.cli.running import run_until_signalled, set_up_telemetry
 from jobyard.cli.supervisor import Supervisor
 from jobyard.store.database import Database
 from jobyard.telemetry.endpoint import Endpoint
+from jobyard.telemetry.process import process_metrics
 from jobyard.worker.config import SETTINGS
 
 
@@ -20,7 +21,8 @@ from jobyard.worker.config import SETTINGS
 @click.argument("target", metavar="MODULE:WORKER")
 @click.option("--once", is_flag=True, help="Run what is due, then exit.")
 @url_flag
-@setting_flags(*SETTINGS, settings.PROCESSES, settings.METRICS_HOST, settings.METRICS_PORT)
+@setting_flags(*SETTINGS, settings.PROCESSES, settings.METRICS_HOST, settings.METRICS_PORT, settings.METRICS_ADDRESS)
+@log_flags
 @masking_flags
 def worker(
     target: str,
@@ -29,6 +31,7 @@ def worker(
     processes: int | None,
     metrics_host: str | None,
     metrics_port: int | None,
+    metrics_address: str | None,
     **given: Any,
 ) -> None:
     """Run jobs until SIGTERM or SIGINT. A second signal cuts the grace period short.
@@ -41,12 +44,15 @@ def worker(
     loaded.configure(database_url, **given)
     set_up_telemetry()
     host, port = settings.METRICS_HOST.get(metrics_host), settings.METRICS_PORT.find(metrics_port)
+    known_as = settings.METRICS_ADDRESS.find(metrics_address)
     if count := settings.PROCESSES.find(processes):
         config = loaded.config
         database = Database.at(cast(str | None, loaded.given.get(settings.DATABASE_URL.name)), config.schema)
         supervisor = Supervisor(target, given | {"url": database_url}, database, config)
-        with closing(Endpoint(supervisor, host, port)):
+        with closing(Endpoint(supervisor, host, port, known_as)) as endpoint:
+            supervisor.metrics_address = endpoint.address
             asyncio.run(supervisor.run(count, once=once))
         return
-    with closing(Endpoint(loaded, host, port)):
+    with closing(Endpoint(loaded, host, port, known_as, [process_metrics])) as endpoint:
+        loaded.metrics_address = endpoint.address
         run_until_signalled(loaded, once=once)

@@ -18,7 +18,7 @@ _SCHEDULE_TROUBLES = {
     "undeclared": "A schedule from code does not fire while no live worker declares it.",
 }
 # Within a level: what nothing will mend by itself comes before what may pass, or was asked for.
-_WORST_FIRST = (
+CAUSES = (
     "locked",
     "no_worker",
     "quiet",
@@ -50,7 +50,7 @@ class Verdict:
 
 def verdicts(snapshot: Snapshot) -> list[Verdict]:
     found = [verdict for judge in _JUDGES for verdict in judge(snapshot)]
-    return sorted(found, key=lambda verdict: (verdict.level != "critical", _WORST_FIRST.index(verdict.cause)))
+    return sorted(found, key=lambda verdict: (verdict.level != "critical", CAUSES.index(verdict.cause)))
 
 
 def outlook(queue: QueueInfo) -> str:

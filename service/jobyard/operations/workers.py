@@ -28,6 +28,7 @@ class WorkerInfo:
     host: str
     pid: int
     version: str
+    metrics_address: str | None
     state: str
     """`running`, `draining`, `stopping`, `stopped` or `lost`. It is lost as soon as its lease runs out."""
     concurrency: int

@@ -1,6 +1,6 @@
 """Calls and workflows, checked and laid out for one statement."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TypeAlias, cast
 from uuid import UUID
@@ -14,6 +14,7 @@ from jobyard.job import Call, Job
 from jobyard.store.database import Row
 from jobyard.store.new_job import NewJob, describe, new_ids
 from jobyard.telemetry import tracing
+from jobyard.telemetry.process import process_metrics
 from jobyard.workflow import Step, Workflow
 
 EnqueueMiddleware: TypeAlias = Callable[[list[Call]], AbstractContextManager[object]]
@@ -101,12 +102,27 @@ class Batch:
         met = {}
         for place, existing, outcome in conflicts:
             if outcome == "rejected":
+                job = self.jobs[place - 1]
+                process_metrics.enqueues.get(job.queue, job.type).deduplicated += 1
                 raise DuplicateJob(UUID(existing))
             met[place - 1] = Enqueued(UUID(existing), outcome)
+        self.count(met)
         return [
             Enqueued(item) if isinstance(item, UUID) else met.get(item) or Enqueued(cast(UUID, self.jobs[item].id))
             for item in self._items
         ]
+
+    def count(self, met: Container[int]) -> None:
+        """Once it has been sent. `met` has the places of the jobs that met another with their unique key."""
+        queue = job_type = None
+        for place, job in enumerate(self.jobs):
+            if job.type != job_type or job.queue != queue:
+                queue, job_type = job.queue, job.type
+                counts = process_metrics.enqueues.get(queue, job_type)
+            if place in met:
+                counts.deduplicated += 1
+            else:
+                counts.enqueued += 1
 
     def _add(self, call: Call) -> None:
         self.calls.append(call)

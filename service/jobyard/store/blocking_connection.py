@@ -14,6 +14,7 @@ from psycopg.types.string import TextBinaryLoader
 from jobyard.errors import DatabaseUnavailable
 from jobyard.store.database import GAVE_WAY_STATES, PATIENT_TRIES, Database, Row, in_schema
 from jobyard.store.dialler import READ_COMMITTED, wrong_isolation
+from jobyard.telemetry.process import process_metrics
 
 _SESSION = "SELECT pg_backend_pid(), current_setting('transaction_isolation')"
 
@@ -31,13 +32,17 @@ class BlockingConnection:
         sql, tries = in_schema(sql, self._database.schema), PATIENT_TRIES if patient else 1
         # psycopg would send a tuple as a record.
         values = [list(value) if isinstance(value, tuple) else value for value in args]
+        counts = process_metrics.statements[self._role]
         while True:
             tries -= 1
             try:
                 driver = self._driver_now() or self._connect(deadline)
-                driver.ends_at = monotonic() + deadline
+                began = monotonic()
+                driver.ends_at = began + deadline
                 # In binary, no setting of the server's changes how a value is written.
-                return driver.execute(sql, values, binary=True).fetchall()
+                rows = driver.execute(sql, values, binary=True).fetchall()
+                counts.round_trip.observe(monotonic() - began)
+                return rows
             except (OSError, psycopg.Error) as error:
                 if tries and getattr(error, "sqlstate", None) in GAVE_WAY_STATES:
                     continue
@@ -47,6 +52,7 @@ class BlockingConnection:
             except BaseException:
                 self.close()
                 raise
+            counts.errors += 1
             # Raised out here so that the driver's error, which may quote the URL, is not chained to it.
             if isinstance(failure, DatabaseUnavailable):
                 self.close()

@@ -5,12 +5,14 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from time import monotonic
 from typing import Any, TypeAlias, TypeVar
 
 from jobyard import settings
 from jobyard.errors import DatabaseError, DatabaseUnavailable, JobyardError, SchemaMismatch
 from jobyard.store.address import Address
 from jobyard.store.dialler import DRIVER_ERRORS, Dialler, Driver
+from jobyard.telemetry.process import Statements, process_metrics
 
 T = TypeVar("T")
 Row: TypeAlias = Any  # an asyncpg.Record
@@ -74,6 +76,8 @@ class Connection:
 
     def __init__(self, database: Database, role: str) -> None:
         self.database = database
+        self._role = role
+        process_metrics.statements.setdefault(role, Statements())
         self.dialler = Dialler(database.address, f"jobyard {role}")
         self._driver: Driver | None = None
         self._dialling: asyncio.Task[Driver] | None = None
@@ -87,16 +91,21 @@ class Connection:
         return await self.use(lambda driver: driver.fetch(sql, *args), deadline, PATIENT_TRIES if patient else 1)
 
     async def use(self, work: Callable[[Driver], Awaitable[T]], deadline: float = DEADLINE, tries: int = 1) -> T:
+        counts = process_metrics.statements[self._role]
         while True:
             tries -= 1
             try:
                 if self._driver is None or self._driver.is_closed():
                     self._driver = await self._dial(deadline)
-                return await self._within(self._driver, work, deadline)
+                began = monotonic()
+                result = await self._within(self._driver, work, deadline)
+                counts.round_trip.observe(monotonic() - began)
+                return result
             except DRIVER_ERRORS as error:
                 if tries and getattr(error, "sqlstate", None) in GAVE_WAY_STATES:
                     continue
                 failure = self.database.explain(error)
+            counts.errors += 1
             # Raised out here so that the driver's error, which may quote the URL, is not chained to it.
             if isinstance(failure, DatabaseUnavailable):
                 self.close()

@@ -133,6 +133,7 @@ worker = _table(
     host=Text(),
     pid=Integer(),
     version=Text(),
+    metrics_address=Text(),
     state=Text(),
     concurrency=Integer(),
     queues=JSONB(),

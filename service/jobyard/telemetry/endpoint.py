@@ -3,7 +3,7 @@
 import errno
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -13,6 +13,8 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from jobyard.errors import JobyardError
+from jobyard.telemetry.address import advertised
+from jobyard.telemetry.merging import Total
 
 DEFAULT_PORT = 9464
 
@@ -40,9 +42,14 @@ class PortInUse(JobyardError):
 
 
 class Endpoint:
-    """Listens from the moment that it is made. With no port it takes 9464 or, if that is in use, any."""
+    """Listens from the moment that it is made. With no port it takes 9464 or, if that is in use, any.
 
-    def __init__(self, worker: Probed, host: str, port: int | None) -> None:
+    It serves the worker's metrics and any that come `beside` them.
+    """
+
+    def __init__(
+        self, worker: Probed, host: str, port: int | None, known_as: str | None = None, beside: Sequence[Collector] = ()
+    ) -> None:
         try:
             listener = listen(host, DEFAULT_PORT if port is None else port, "--metrics-port")
         except PortInUse:
@@ -50,7 +57,10 @@ class Endpoint:
                 raise
             listener = listen(host, 0, "--metrics-port")
         self.port: int = listener.getsockname()[1]
-        self._server = ThreadingTCPServer((host, self.port), _handler_for(worker), bind_and_activate=False)
+        self.address = advertised(listener.getsockname()[0], self.port, known_as)
+        """Where others can reach it, as `HOST:PORT`."""
+        handler = _handler_for(worker, Total([worker.metrics, *beside]))
+        self._server = ThreadingTCPServer((host, self.port), handler, bind_and_activate=False)
         self._server.socket.close()
         self._server.socket = listener
         self._server.daemon_threads = True
@@ -64,7 +74,7 @@ class Endpoint:
         self._server.server_close()
 
 
-def _handler_for(worker: Probed) -> type[BaseHTTPRequestHandler]:
+def _handler_for(worker: Probed, metrics: Collector) -> type[BaseHTTPRequestHandler]:
     probes: dict[str, Callable[[], str | None]] = {
         "/health": worker.why_unhealthy,
         "/ready": worker.why_not_ready,
@@ -78,7 +88,7 @@ def _handler_for(worker: Probed) -> type[BaseHTTPRequestHandler]:
             status, kind = 200, "text/plain; charset=utf-8"
             if path == "/metrics":
                 encode, kind = choose_encoder(self.headers.get("Accept", ""))
-                body = encode(worker.metrics)
+                body = encode(metrics)
             elif path in probes:
                 problem = probes[path]()
                 status, body = 503 if problem else 200, f"{problem or 'ok'}\n".encode()

@@ -1,75 +1,62 @@
-"""A tracer provider for programs that ask for OTLP through the environment and set none up themselves."""
+"""OTLP export, for programs that ask for it through the environment.
+
+The SDK is imported only then. With the collector down, an export blocks for up to half a minute, so each
+signal is sent from a daemon thread, and an exiting process waits only so long for them.
+"""
 
 import atexit
 import os
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from time import monotonic
 
 from opentelemetry import trace
+from prometheus_client.registry import Collector
 
-from jobyard import settings
+from jobyard.telemetry import environment
+from jobyard.telemetry.merging import Total
+from jobyard.telemetry.process import process_metrics
 
-_FLUSH_SECONDS = 2.0
-_QUEUE_SIZE = 32768
+FLUSH_SECONDS = 2.0
+_SAME_SHUTDOWN = 10.0
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
+class _Exit:
+    def __init__(self) -> None:
+        self.begun = threading.Event()
+        self.senders: list[threading.Thread] = []
+        self.waited = self.waited_at = 0.0
+
+    def start(self, send_until_exit: Callable[[], None]) -> None:
+        """Now, because Python starts no thread once it is exiting."""
+        thread = threading.Thread(target=send_until_exit, name="jobyard-export", daemon=True)
+        thread.start()
+        self.senders.append(thread)
+
+
+_exit = _Exit()
+_sources: list[Collector] = [process_metrics]
 
 
 @cache
 def own_provider() -> trace.TracerProvider | None:
     """The provider that the standard `OTEL_*` variables describe, or None if they ask for no export."""
-    endpoint = _variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or _variable("OTEL_EXPORTER_OTLP_ENDPOINT")
-    disabled = _variable("OTEL_SDK_DISABLED").lower() == "true"
-    if not endpoint or disabled or _variable("OTEL_TRACES_EXPORTER").lower() == "none":
+    if not environment.endpoint("TRACES"):
         return None
+    from jobyard.telemetry.exporters import span_exporter
+    from jobyard.telemetry.provider import OwnProvider
 
-    # Imported here so that a program that exports nothing does not load them.
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+    provider = OwnProvider(span_exporter())
 
-    # A provider built by hand ignores the protocol variables.
-    protocol = _variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _variable("OTEL_EXPORTER_OTLP_PROTOCOL")
-    exporter: SpanExporter
-    if settings.one_of("http/protobuf", "grpc")(protocol or "http/protobuf", "OTEL_EXPORTER_OTLP_PROTOCOL") == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
-
-        exporter = over_grpc.OTLPSpanExporter()
-    else:
-        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
-
-        exporter = over_http.OTLPSpanExporter()
-
-    resource = Resource.create()
-    if str(resource.attributes["service.name"]).startswith("unknown_service"):
-        resource = resource.merge(Resource({"service.name": "jobyard"}))
-    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    queue_size = None if _variable("OTEL_BSP_MAX_QUEUE_SIZE") else _QUEUE_SIZE
-    provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=queue_size))
-
-    # With the collector down, shutting down blocks for up to half a minute. So it happens in a daemon
-    # thread, started now because Python starts none once it is exiting.
-    def shut_down_on_request() -> None:
-        _exiting.wait()
+    def shut_down_at_exit() -> None:
+        _exit.begun.wait()
         provider.shutdown()
-        _flushed.set()
 
-    def start() -> None:
-        threading.Thread(target=shut_down_on_request, name="jobyard-flush", daemon=True).start()
-
-    start()
-    os.register_at_fork(after_in_child=start)
-    _flushed.clear()
-    atexit.register(flush_at_exit)
+    _exit.start(shut_down_at_exit)
+    os.register_at_fork(after_in_child=lambda: _exit.start(shut_down_at_exit))
     return provider
-
-
-def flush_at_exit() -> None:
-    """Send the spans that are still queued, for at most two seconds. No later span is exported."""
-    _exiting.set()
-    _flushed.wait(_FLUSH_SECONDS)
 
 
 def install_globally() -> None:
@@ -78,6 +65,44 @@ def install_globally() -> None:
         trace.set_tracer_provider(provider)
 
 
-_exiting = threading.Event()
-_flushed = threading.Event()
-_flushed.set()
+def send_metrics(source: Collector) -> None:
+    """Send its counters and histograms, and the process's, until the process ends, if the environment asks."""
+    if environment.endpoint("METRICS") and source not in _sources:
+        _start_sending_metrics(os.getpid())
+        _sources.append(source)
+
+
+@cache
+def _start_sending_metrics(_process: int) -> None:
+    from jobyard.telemetry.otlp_metrics import MetricSender
+
+    sender, interval = MetricSender(Total(_sources)), environment.metrics_interval()
+
+    def send_until_exit() -> None:
+        while not _exit.begun.wait(interval):
+            sender.send()
+        sender.send()
+
+    _exit.start(send_until_exit)
+
+
+@contextmanager
+def waiting_for_others() -> Iterator[None]:
+    """Around a wait for other processes to flush. It comes out of this one's time, if it exits soon after."""
+    began = monotonic()
+    try:
+        yield
+    finally:
+        _exit.waited, _exit.waited_at = monotonic() - began, monotonic()
+
+
+@atexit.register
+def flush_at_exit() -> None:
+    """Send the last spans and counts, for at most two seconds in all. Nothing later is exported."""
+    if _exit.begun.is_set():
+        return
+    _exit.begun.set()
+    now = monotonic()
+    deadline = now + FLUSH_SECONDS - (_exit.waited if now - _exit.waited_at < _SAME_SHUTDOWN else 0)
+    for thread in _exit.senders:
+        thread.join(max(deadline - monotonic(), 0))

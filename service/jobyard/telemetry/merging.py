@@ -1,4 +1,4 @@
-"""The metrics of several processes as those of one. It goes by each family's type, and knows no names."""
+"""The metrics of several collectors or processes as those of one. It goes by each family's type, and knows no names."""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,19 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
+from jobyard.telemetry.labels import KIND, MOST_SERIES, OTHER
+
 _CUMULATIVE = ("counter", "histogram", "summary")
+
+
+class Total(Collector):
+    """One collector for several, whose families would otherwise clash in a registry."""
+
+    def __init__(self, parts: Iterable[Collector]) -> None:
+        self._parts = parts
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _merged(family for part in self._parts for family in part.collect())
 
 
 class MergedMetrics(Collector):
@@ -29,7 +41,8 @@ class MergedMetrics(Collector):
         ended, live = self._state
         if place in live:
             counts = [family for family in pickle.loads(live[place]) if family.type in _CUMULATIVE]
-            self._state = _merged([*ended, *counts]), {other: it for other, it in live.items() if other != place}
+            others = {other: it for other, it in live.items() if other != place}
+            self._state = _merged(map(_bounded, _merged([*ended, *counts]))), others
 
     def collect(self) -> Iterator[Metric]:
         ended, live = self._state
@@ -41,6 +54,21 @@ def _families(place: int, pickled: bytes) -> Iterator[Metric]:
         if family.type not in _CUMULATIVE:
             family.samples = [each._replace(labels=each.labels | {"process": str(place)}) for each in family.samples]
         yield family
+
+
+def _bounded(family: Metric) -> Metric:
+    """Each process keeps to the limit, but each may have filled it with other names."""
+    kinds = dict.fromkeys(_kind(each) for each in family.samples)
+    surplus = {*[kind for kind in kinds if None not in kind and OTHER not in kind][MOST_SERIES:]}
+    family.samples = [
+        each._replace(labels=each.labels | dict.fromkeys(KIND, OTHER)) if _kind(each) in surplus else each
+        for each in family.samples
+    ]
+    return family
+
+
+def _kind(sample: Sample) -> tuple[str | None, ...]:
+    return tuple(map(sample.labels.get, KIND))
 
 
 def _merged(families: Iterable[Metric]) -> list[Metric]:

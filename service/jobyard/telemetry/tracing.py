@@ -18,7 +18,8 @@ from jobyard.telemetry.export import own_provider
 from jobyard.version import VERSION
 
 _W3C = TraceContextTextMapPropagator()
-_CARRIED = ("traceparent", "tracestate")
+_LONGEST_HEADER = 8192
+_NOWHERE = context.Context()
 _NOTHING = nullcontext()
 
 
@@ -116,9 +117,7 @@ def start_attempt(
     seconds_ago: float = 0,
 ) -> Span:
     """Start an attempt's span. It owes nothing to whatever span the worker was started in."""
-    carrier = {name: meta[name] for name in _CARRIED if isinstance(meta.get(name), str)}
-    produced_in = _W3C.extract(carrier, context.Context())
-    producer = trace.get_current_span(produced_in).get_span_context()
+    produced_in, links = _producer(_header(meta, "traceparent"), _header(meta, "tracestate"))
     attributes: dict[str, Any] = _attributes("process", "process") | {
         "messaging.destination.name": queue,
         "messaging.message.id": str(job_id),
@@ -127,17 +126,29 @@ def start_attempt(
     }
     return tracer.start_span(
         f"process {queue}",
-        context=produced_in if as_child else context.Context(),
+        context=produced_in if as_child else _NOWHERE,
         kind=SpanKind.CONSUMER,
         attributes=attributes,
-        links=[Link(producer)] if producer.is_valid else None,
+        links=links,
         start_time=time_ns() - int(seconds_ago * 1e9),
     )
 
 
+def _header(meta: Mapping[str, Any], name: str) -> str:
+    value = meta.get(name)
+    return value if isinstance(value, str) and len(value) <= _LONGEST_HEADER else ""
+
+
+@lru_cache(maxsize=16)  # The jobs of a bulk enqueue share one.
+def _producer(traceparent: str, tracestate: str) -> tuple[context.Context, tuple[Link, ...]]:
+    produced_in = _W3C.extract({"traceparent": traceparent, "tracestate": tracestate}, context.Context())
+    ids = trace.get_current_span(produced_in).get_span_context()
+    return produced_in, (Link(ids),) if ids.is_valid else ()
+
+
 def make_current(span: Span) -> None:
     """For the rest of this task, and in threads that it starts with its context."""
-    context.attach(trace.set_span_in_context(span, context.Context()))
+    context.attach(trace.set_span_in_context(span, _NOWHERE))
 
 
 def current_carrier() -> dict[str, str]:

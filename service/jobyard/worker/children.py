@@ -11,7 +11,7 @@ from jobyard.errors import ChildDied, JobyardError
 from jobyard.offspring import Child
 from jobyard.store.address import Address
 from jobyard.store.database import Database
-from jobyard.telemetry import tracing
+from jobyard.telemetry import export, tracing
 from jobyard.worker import shipping
 from jobyard.worker.attempt import Attempt
 from jobyard.worker.in_child import Ending
@@ -64,7 +64,7 @@ class Children:
         idle = list(self._idle)
         for child in idle:
             self._dismiss(child)
-        with suppress(TimeoutError):
+        with export.waiting_for_others(), suppress(TimeoutError):
             async with asyncio.timeout(_TO_EXIT):
                 for child in idle:
                     await child.ended()

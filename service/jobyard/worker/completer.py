@@ -103,6 +103,8 @@ class Completer(Loop):
             if event := _event(attempt.outcome, states.get(attempt.claim)):
                 attempt.series.failed += event == "job.failed"
                 attempt.series.retried += event == "job.retrying"
+                attempt.series.cancelled += event == "job.cancelled"
+                attempt.series.timed_out += attempt.outcome.outcome == "timed_out"
                 self._announcer.about(event, attempt)
         self._on_requeued({a.queue for a in batch if a.row["wakes"] or states.get(a.claim) == "available"})
 

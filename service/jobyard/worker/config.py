@@ -26,6 +26,7 @@ SETTINGS: tuple[settings.Setting[Any], ...] = (
     settings.LISTEN,
     settings.RETENTION,
     settings.TRACE_MODE,
+    settings.LOG_JOBS,
     settings.FORBIDDEN_FLAGS,
     settings.REGISTER_SCHEDULES,
     settings.EXCLUDE_SCHEDULES,
@@ -47,6 +48,7 @@ class Config:
     listen: str
     retention: float | None
     trace_mode: str
+    log_jobs: bool
     forbidden_flags: Sequence[str] | FlagFunction | None
     schedules: Sequence[Schedule]
     """Those that the worker is to register."""

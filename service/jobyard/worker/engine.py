@@ -20,13 +20,14 @@ from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.heartbeat import Heartbeat
 from jobyard.worker.lease import Lease
 from jobyard.worker.listener import Listener
-from jobyard.worker.loop import Loop
+from jobyard.worker.loop import Loop, why_stuck
 from jobyard.worker.program import Program
 from jobyard.worker.registrar import Registrar
 from jobyard.worker.scheduler import Scheduler
 from jobyard.worker.services import Services
 from jobyard.worker.slots import Slots
 from jobyard.worker.upkeep import Promoter, Pruner, Rescuer
+from jobyard.worker.vitals import Vitals
 
 log = logging.getLogger("jobyard")
 
@@ -38,9 +39,17 @@ _STUCK_AFTER = 4 * DEADLINE
 class Engine:
     """One run of a worker. It is made inside the event loop that it runs on."""
 
-    def __init__(self, database: Database, config: Config, program: Program, metrics: WorkerMetrics) -> None:
+    def __init__(
+        self,
+        database: Database,
+        config: Config,
+        program: Program,
+        metrics: WorkerMetrics,
+        metrics_address: str | None = None,
+    ) -> None:
         self.database = database
         self._config = config
+        self._metrics_address = metrics_address
         self._announcer = announcer = program.announcer
         self._pool = pool = Pool(database, "upkeep", 3)
         self._connections = claims, outcomes, hints = [
@@ -54,6 +63,7 @@ class Engine:
             program.layers,
             self._children,
             spans_as_children=config.trace_mode == "child",
+            log_jobs=config.log_jobs,
         )
         self.completer = Completer(outcomes, announcer, self._on_requeued)
         self.slots = Slots(
@@ -64,7 +74,12 @@ class Engine:
             on_hunger=lambda: self.claimer.wake(),
         )
         self._flags = FlagWatcher(config.forbidden_flags or (), self._on_flags)
-        about = {"concurrency": config.concurrency, "queues": config.queues, "types": sorted(program.handlers)}
+        about: dict[str, object] = {
+            "concurrency": config.concurrency,
+            "queues": config.queues,
+            "types": sorted(program.handlers),
+        }
+        about["metrics_address"] = metrics_address
         self.heartbeat = Heartbeat(database, self.slots, config.lost_after, about, self._flags, self)
         self.claimer: Claimer = Claimer(
             *(claims, program.handlers, self.slots, self.completer, self.heartbeat),
@@ -77,10 +92,12 @@ class Engine:
         self._registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
         channels = {"jobyard.wake": self._on_wake, "jobyard.pause": self._on_pause, "jobyard.worker": self._on_order}
         self.listener = Listener(hints, config.listen, channels, self.on_lease)
+        vitals = Vitals(self, config.concurrency, metrics.lag)
         self.loops: list[Loop] = [
             *(self.claimer, self.completer, self.listener, self._flags, self._services.reporter),
-            *(self._promoter, self.rescuer, Pruner(pool), self._registrar, self.scheduler),
+            *(self._promoter, self.rescuer, Pruner(pool), self._registrar, self.scheduler, vitals),
         ]
+        metrics.state = vitals.collect
         self._tasks: list[asyncio.Task[None]] = []
         self._lingering: asyncio.Task[None] | None = None
         self._hurried = False
@@ -102,6 +119,8 @@ class Engine:
             task.add_done_callback(on_ended)
         queues = ", ".join(f"{name} ({limit})" for name, limit in self._config.queues.items())
         log.info("Worker started with %d slots, on queues %s.", self._config.concurrency, queues)
+        if self._metrics_address:
+            log.info("Its metrics are at http://%s/metrics, beside /health and /ready.", self._metrics_address)
         self._announcer.announce(Event("worker.started"))
 
     def set_quiet(self, quiet: bool) -> None:
@@ -173,10 +192,7 @@ class Engine:
         """A database outage is no reason: a restart would not help."""
         if (stalled := self.heartbeat.stalled_for) > self._config.lost_after:
             return f"the event loop has been blocked for {format_duration(stalled)}"
-        for loop in (*self.loops, self.heartbeat):
-            if (idle := monotonic() - loop.working_at) > _STUCK_AFTER + self._config.poll_interval:
-                return f"the {loop.name} has made no progress for {format_duration(idle)}"
-        return None
+        return why_stuck((*self.loops, self.heartbeat), _STUCK_AFTER + self._config.poll_interval)
 
     def why_not_ready(self) -> str | None:
         if self.heartbeat.state != "running":

@@ -13,6 +13,7 @@ from jobyard.context import Context
 from jobyard.info import Failure
 from jobyard.store.address import Address
 from jobyard.telemetry import tracing
+from jobyard.telemetry.logs import current_job
 from jobyard.worker.attempt import UNSTARTED, Attempt, Outcome
 from jobyard.worker.calling import call_in_thread
 from jobyard.worker.children import Children
@@ -25,7 +26,14 @@ log = logging.getLogger("jobyard")
 
 class Executor:
     def __init__(
-        self, address: Address, services: Services, layers: Layers, children: Children, *, spans_as_children: bool
+        self,
+        address: Address,
+        services: Services,
+        layers: Layers,
+        children: Children,
+        *,
+        spans_as_children: bool,
+        log_jobs: bool = False,
     ) -> None:
         self._address = address
         self._services = services
@@ -37,6 +45,7 @@ class Executor:
         self._context = contextvars.copy_context()
         self._tracer = tracing.current_tracer()
         self._spans_as_children = spans_as_children
+        self._log_jobs = log_jobs
 
     def start(self, attempt: Attempt, ended: Callable[[Attempt], None]) -> None:
         """Each attempt has a task and a context of its own, so that nothing passes from job to job."""
@@ -55,6 +64,7 @@ class Executor:
 
         row, handler, series = attempt.row, attempt.handler, attempt.series
         attempt.services = self._services
+        current_job.set(attempt)
         series.started += 1
         series.wait.observe(row["waited"] + started - attempt.claimed)
         span = timer = result = None
@@ -91,7 +101,7 @@ class Executor:
         series.duration.observe(attempt.duration)
         if timer:
             timer.cancel()
-        if span or error is not None or result is not None or attempt.stop or attempt.unusual:
+        if span or error is not None or result is not None or attempt.stop or attempt.unusual or self._log_jobs:
             await self._conclude(attempt, result, error, span)
         ended(attempt)
 
@@ -130,12 +140,16 @@ class Executor:
             failure = Failure(type(trouble).__name__, "jobyard could not work out what to do with this job.")
             attempt.outcome = Outcome("failed", reason="not_retryable", error=failure)
             log.error("Job %s is now a dead letter. %s (%s)", attempt, failure.message, failure.type)
+        outcome = attempt.outcome
+        ending = outcome.outcome if outcome else "completed"
+        if self._log_jobs:
+            facts = {"outcome": ending, "duration": attempt.duration}
+            log.info("Attempt ended after %.3f s: %s.", attempt.duration, ending, extra=facts)
         if span:
-            outcome = attempt.outcome
+            waited = attempt.row["waited"] + attempt.started - attempt.claimed
+            attempt.series.exemplify(attempt.trace_id, waited, attempt.duration)
             try:
-                tracing.end_attempt(
-                    span, outcome.outcome if outcome else "completed", outcome.error if outcome else None
-                )
+                tracing.end_attempt(span, ending, outcome.error if outcome else None)
             except Exception:
                 log.exception("The span of job %s could not be ended.", attempt)
 

@@ -22,6 +22,9 @@ from jobyard.retry import DEFAULT
 from jobyard.store.address import Address
 from jobyard.store.database import Database, Row
 from jobyard.telemetry import tracing
+from jobyard.telemetry.labels import ByKind
+from jobyard.telemetry.logs import current_job
+from jobyard.telemetry.process import Enqueues, process_metrics
 from jobyard.worker import failures, services, shipping
 from jobyard.worker.announcer import Announcer
 from jobyard.worker.attempt import Attempt, Stop
@@ -44,11 +47,14 @@ class Ending:
     error: failures.RaisedInChild | Snooze | None = None
     stop_noticed: bool = False
     done_items: tuple[bytes, ...] = ()
+    enqueues: ByKind[Enqueues] | None = None
 
     def apply_to(self, attempt: Attempt) -> object:
         """In the worker: return or raise as the handler did."""
         attempt.stop_noticed, attempt.note = self.stop_noticed, self.note
         attempt.mark_done(list(self.done_items))
+        if self.enqueues:
+            process_metrics.add_enqueues(self.enqueues)
         if self.error:
             raise self.error
         return msgspec.json.decode(self.result or "null")
@@ -126,6 +132,7 @@ class Host:
         if self.stop:
             self.loop.run_until_complete(self.services.announcer.finish(_TO_FINISH_HOOKS))
         ending: Ending = task.result()
+        ending.enqueues = process_metrics.take_enqueues()
         return replace(ending, stop_noticed=attempt.stop_noticed, done_items=tuple(attempt.done_items))
 
     def _load(self, packed: bytes) -> tuple[Handler, Layers]:
@@ -139,6 +146,7 @@ class Host:
 
     async def _call(self, attempt: "_Proxy", layers: Layers, carrier: dict[str, str]) -> Ending:
         tracing.continue_from(carrier)
+        current_job.set(attempt)
         try:
             kwargs = attempt.handler.decode(attempt.row["args"])
             attempt.awaiting = attempt.handler.is_async

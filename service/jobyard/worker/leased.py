@@ -25,6 +25,8 @@ from jobyard.worker.verdict import retry_or_give_up
 
 log = logging.getLogger("jobyard")
 
+_SILENT = "LeaseExpired"
+
 
 @dataclass(frozen=True)
 class Settled:
@@ -45,7 +47,7 @@ class LeasedAttempts:
         for job in jobs:
             series = self._metrics.series(job["queue"], job["type"])
             series.started += 1
-            series.wait.observe((job["claimed_at"] - job["run_at"]).total_seconds())
+            series.wait.observe(_waited(job))
 
     async def complete(self, job: Row, result: object) -> bool:
         # The work is done. Failing the job for its result would only do the work again.
@@ -125,7 +127,12 @@ class LeasedAttempts:
         series.completed += state == "completed"
         series.failed += state == "discarded"
         series.retried += failure is not None and state in ("available", "retryable")
+        series.cancelled += state == "cancelled"
+        if outcome == "timed_out" and failure:
+            series.rescued += failure.type == _SILENT
+            series.timed_out += failure.type != _SILENT
         if span:
+            series.exemplify(_trace_id(span), _waited(job), job["duration"])
             tracing.end_attempt(span, outcome, failure)
         await leases.catch_up_workflow(self._pool, job["workflow_id"])
 
@@ -133,6 +140,10 @@ class LeasedAttempts:
 def policy_in(options: Mapping[str, Any]) -> Retry:
     """No job type is at hand, so whatever the job leaves open is jobyard's default."""
     return Retry.from_json(options["retry"]).over(DEFAULT) if "retry" in options else DEFAULT
+
+
+def _waited(job: Row) -> float:
+    return float((job["claimed_at"] - job["run_at"]).total_seconds())
 
 
 def _trace_id(span: Span | None) -> str | None:
@@ -152,7 +163,7 @@ def _lapse(job: Row, policy: Retry) -> Outcome:
         failure = Failure("TimeoutError", f"The attempt ran past its timeout of {format_duration(timeout)}.")
         return retry_or_give_up(policy, job["attempt"], Outcome("timed_out", error=failure), names_of(TimeoutError))
     # Unlike a crash it uses an attempt, or the silent worker's number for it would still be the current one.
-    failure = Failure("LeaseExpired", f"The worker was silent for its whole lease of {format_duration(job['lease'])}.")
+    failure = Failure(_SILENT, f"The worker was silent for its whole lease of {format_duration(job['lease'])}.")
     if job["restart_after_crash"] is False:
         return Outcome("timed_out", error=failure, reason="crashed")
     return Outcome(

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from time import monotonic
 
+from jobyard.durations import format_duration
 from jobyard.errors import DatabaseError
 
 log = logging.getLogger("jobyard")
@@ -16,12 +18,14 @@ class Loop:
     """Calls `step` for ever. No error ends it: it backs off and tries again."""
 
     name: str
+    extra_patience = 0.0
+    """Seconds that a step may take, beyond what is usual, before the loop counts as stuck."""
 
     def __init__(self) -> None:
         self.problem: str | None = None
         """Why the last step failed, if it did."""
         self.working_at = monotonic()
-        """When a step last ended, other than by a fault of jobyard's own."""
+        """When a step last ended, other than by a fault of jobyard's own. While it rests, when the rest will end."""
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
 
@@ -58,11 +62,12 @@ class Loop:
         loop = asyncio.get_running_loop()
         self._sleep = loop.create_future()
         timer = loop.call_later(seconds, self.wake)
+        self.working_at = monotonic() + seconds
         try:
             await self._sleep
         finally:
             timer.cancel()
-            self._sleep = None
+            self._sleep, self.working_at = None, monotonic()
 
     def _note_failure(self, error: Exception) -> None:
         outside = isinstance(error, DatabaseError)
@@ -71,3 +76,11 @@ class Loop:
         if self.problem is None:
             log.warning("The %s failed, and will keep trying. %s", self.name, error, exc_info=not outside)
         self.problem = str(error) or type(error).__name__
+
+
+def why_stuck(loops: Iterable[Loop], patience: float) -> str | None:
+    """Names a loop that has made no progress for so many seconds. One that waits out an outage has made some."""
+    for loop in loops:
+        if (idle := monotonic() - loop.working_at) > patience + loop.extra_patience:
+            return f"the {loop.name} has made no progress for {format_duration(idle)}"
+    return None

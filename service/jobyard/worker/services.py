@@ -75,10 +75,11 @@ class Services:
     @contextmanager
     def own_completion(self, attempt: "Attempt", result: str | None) -> Iterator[str]:
         """Gives what `send_completion` takes, and stays open while that is sent."""
-        with self._completion(attempt, result, monotonic() - attempt.started) as (completion, _):
+        with self._completion(attempt, result, monotonic() - attempt.started) as (completion, batch):
             # Set first: if the reply is lost, the completion may still be in the transaction.
             attempt.completes_itself = True
             yield completion
+            batch.count({})
 
     def note_own_completion(self, attempt: "Attempt", *, held: bool) -> None:
         if not held:
@@ -113,6 +114,8 @@ class Services:
 
         with self._completion(attempt, attempt.result, attempt.duration) as (completion, batch):
             attempt.written = await self._despite_outages(write)
+            if attempt.written:
+                batch.count({})
 
     @contextmanager
     def _completion(self, attempt: "Attempt", result: str | None, duration: float) -> Iterator[tuple[str, Batch]]:

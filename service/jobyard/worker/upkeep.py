@@ -119,7 +119,9 @@ class Rescuer(Loop):
     def record(self, rescued: Sequence[Row]) -> None:
         """Count and announce jobs that were taken back, by this loop or by the worker's supervisor."""
         for job_id, queue, job_type, state in rescued:
-            self._metrics.series(queue, job_type).failed += state == "discarded"
+            series = self._metrics.series(queue, job_type)
+            series.rescued += 1
+            series.failed += state == "discarded"
             about = UUID(bytes=job_id.bytes), job_type, queue
             self._announcer.announce(Event("job.failed" if state == "discarded" else "job.rescued", *about))
         if rescued:

@@ -17,7 +17,9 @@ from jobyard.settings import DATABASE_URL, warn_of_unknown_variables
 from jobyard.store.address import Address
 from jobyard.store.batch import EnqueueMiddleware
 from jobyard.store.database import Database
+from jobyard.telemetry import export
 from jobyard.telemetry.metrics import WorkerMetrics
+from jobyard.telemetry.process import process_metrics
 from jobyard.worker import shipping
 from jobyard.worker.announcer import Announcer, Listener
 from jobyard.worker.config import SETTINGS, Config
@@ -41,6 +43,7 @@ class WorkerSettings(TypedDict, total=False):
     listen: Literal["auto", "always", "never"] | None
     retention: timedelta | None
     trace_mode: Literal["link", "child"] | None
+    log_jobs: bool | None
     forbidden_flags: Sequence[str] | FlagFunction | None
     register_schedules: bool | None
     exclude_schedules: Sequence[str] | None
@@ -81,6 +84,8 @@ class Worker:
         self.configure(url, **settings)
         self.metrics = WorkerMetrics()
         """A Prometheus collector. `jobyard worker` serves it; an app can add it to its own registry."""
+        self.metrics_address: str | None = None
+        """The `HOST:PORT` that serves those as `/metrics`. Set before a run, it lists the worker for Prometheus."""
         self.engine: Engine | None = None
         self._stop_requested = False
         self._stopping: tuple[asyncio.AbstractEventLoop, asyncio.Event] | None = None
@@ -137,10 +142,12 @@ class Worker:
         for name, handler in self.program.handlers.items():
             for queue in [handler.job.queue] if handler.job.queue in config.queues else config.queues:
                 self.metrics.series(queue, name)
+                process_metrics.enqueues.get(queue, name)
+        export.send_metrics(self.metrics)
 
         stopping = asyncio.Event()
         self._stopping, self._broken = (asyncio.get_running_loop(), stopping), None
-        engine = self.engine = Engine(database, config, self.program, self.metrics)
+        engine = self.engine = Engine(database, config, self.program, self.metrics, self.metrics_address)
         with self._unclaimed_sigterm():
             try:
                 if not self._stop_requested:

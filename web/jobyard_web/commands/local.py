@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from jobyard.cli.flags import F, exported_flag, masking_flags, setting_flags
+from jobyard.cli.flags import F, exported_flag, log_flags, masking_flags, setting_flags
 from jobyard.cli.loading import load_worker
 from jobyard.cli.running import run_until_signalled, set_up_telemetry
 from jobyard.cluster import ClusterError, PrivateCluster
@@ -26,7 +26,7 @@ from jobyard_web.settings import HOST, PORT, TRACE_URL
 
 def local_flags(command: F) -> F:
     """The `flags` that `LocalYard.run` takes."""
-    return setting_flags(HOST, PORT, *SETTINGS)(exported_flag(TRACE_URL, "URL")(masking_flags(command)))
+    return setting_flags(HOST, PORT, *SETTINGS)(exported_flag(TRACE_URL, "URL")(log_flags(masking_flags(command))))
 
 
 class LocalYard:

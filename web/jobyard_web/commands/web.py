@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from jobyard.cli.flags import database_flags, exported_flag, masking_flags, setting_flags
+from jobyard.cli.flags import database_flags, exported_flag, log_flags, masking_flags, setting_flags
+from jobyard.cli.running import set_up_telemetry
 from jobyard.errors import InvalidInput, JobyardError
 from jobyard.store.access import login_and_tokens
 from jobyard.store.database import Database, Pool
@@ -22,9 +23,11 @@ from jobyard_web.server import WebServer
 @database_flags
 @setting_flags(settings.HOST, settings.PORT, *settings.ACCESS)
 @exported_flag(settings.TRACE_URL, "URL")
+@log_flags
 @masking_flags
 def web(database_url: str | None, schema: str | None, host: str | None, port: int | None, **given: Any) -> None:
     """Serve the console, the HTTP API, /metrics, /health and /ready until SIGTERM or SIGINT."""
+    set_up_telemetry()
     database = Database.at(database_url, schema)
     host = settings.HOST.get(host)
     server = WebServer(database, host=host, port=settings.PORT.get(port), policy=_policy(database, host, given))

@@ -13,6 +13,10 @@ BEGIN
         SELECT at, queue, sum(arrived), sum(ended) FROM jobyard.tally_flow
         WHERE at > now - interval '10 minutes' GROUP BY 1, 2
         ON CONFLICT (at, queue) DO UPDATE SET arrived = f.arrived + excluded.arrived, ended = f.ended + excluded.ended
+    ), totalled AS (
+        INSERT INTO jobyard.queue_total AS t
+        SELECT queue, sum(cancelled) FROM jobyard.tally WHERE cancelled > 0 GROUP BY queue
+        ON CONFLICT (queue) DO UPDATE SET cancelled = t.cancelled + excluded.cancelled
     ), minutes AS (
         -- Each outcome is here twice: under its duration and under its wait.
         SELECT date_bin('1 minute', at, origin) AS minute, queue, type, GROUPING(duration_bucket) = 0 AS by_duration,

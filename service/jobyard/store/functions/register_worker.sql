@@ -4,8 +4,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     w constant jobyard.worker := json_populate_record(NULL::jobyard.worker, description);
 BEGIN
-    INSERT INTO jobyard.worker (id, name, host, pid, version, state, concurrency, queues, types, lost_after, nameless)
-    VALUES (w.id, w.name, w.host, w.pid, w.version, w.state, w.concurrency, w.queues, w.types, w.lost_after, w.nameless IS TRUE)
+    INSERT INTO jobyard.worker (
+        id, name, host, pid, version, state, concurrency, queues, types, lost_after, nameless, metrics_address)
+    VALUES (w.id, w.name, w.host, w.pid, w.version, w.state, w.concurrency, w.queues, w.types, w.lost_after,
+            w.nameless IS TRUE, w.metrics_address)
     ON CONFLICT (id) DO NOTHING;
     INSERT INTO jobyard.queue (name) SELECT jsonb_object_keys(w.queues) ORDER BY 1 ON CONFLICT (name) DO NOTHING;
 END $$;

@@ -14,6 +14,7 @@ CREATE TABLE jobyard.worker (
     host text NOT NULL,
     pid integer NOT NULL,
     version text NOT NULL,
+    metrics_address text,  -- HOST:PORT, which the workers of one supervisor share
     -- stopping: it has shut down but for handlers that would not end, and lasts as long as they do.
     state text NOT NULL CHECK (state IN ('running', 'draining', 'stopping', 'stopped', 'lost')),
     concurrency integer NOT NULL,

@@ -30,6 +30,12 @@ CREATE TABLE jobyard.rollup (
     PRIMARY KEY (step, at, queue, type)
 ) WITH (fillfactor = 80);
 
+-- Cancellations since the schema was made, folded from the tally. No one process sees them all.
+CREATE TABLE jobyard.queue_total (
+    queue text COLLATE "C" PRIMARY KEY,
+    cancelled bigint NOT NULL
+);
+
 -- Every outcome once, by the minute for at least the last two hours.
 CREATE VIEW jobyard.stats AS
 SELECT at, queue, type, completed, retried, failed, cancelled FROM jobyard.tally

@@ -1,0 +1,23 @@
+"""Tries the collector with the exporters that workers use, and an empty request."""
+
+from jobyard.telemetry.environment import Signal, endpoint
+
+_PATIENCE = 3
+
+
+def shown_endpoint(signal: Signal) -> str | None:
+    """Its host and port. The rest of the URL may hold a secret."""
+    url = endpoint(signal)
+    return url and url.partition("?")[0].rpartition("@")[2].split("//")[-1].partition("/")[0]
+
+
+def collector_takes(signal: Signal) -> bool:
+    """It blocks for a few seconds at most."""
+    from opentelemetry.sdk.metrics.export import MetricExportResult, MetricsData
+    from opentelemetry.sdk.trace.export import SpanExportResult
+
+    from jobyard.telemetry.exporters import metric_exporter, span_exporter
+
+    if signal == "TRACES":
+        return span_exporter(timeout=_PATIENCE).export([]) is SpanExportResult.SUCCESS
+    return metric_exporter(timeout=_PATIENCE).export(MetricsData([])) is MetricExportResult.SUCCESS
