@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from jobyard import Worker, job
 from tests.support import eventually, seconds
 
@@ -36,3 +38,19 @@ async def test_a_delay_counts_from_the_call_and_a_job_without_one_is_available(s
     later, now = await sql.fetch("SELECT state, run_at - at AS wait FROM jobyard.jobs, called ORDER BY type")
     assert (later["state"], now["state"]) == ("scheduled", "available")
     assert later["wait"] >= seconds(3600)
+
+
+@pytest.mark.parametrize("on_conflict", ["replace", "replace_keep_time"])
+async def test_a_trigger_that_repeats_one_request_for_every_row_does_not_rewrite_the_job_each_time(sql, on_conflict):
+    async with sql.transaction():
+        await sql.execute(
+            "SELECT jobyard.enqueue('reindex', delay => '1 hour', is_unique => true, on_conflict => $1)"
+            " FROM generate_series(1, 500)",
+            on_conflict,
+        )
+        rewrites, tenths = await sql.fetchrow(
+            "SELECT pg_stat_get_xact_tuples_updated('jobyard.live_job'::regclass),"
+            " date_part('epoch', clock_timestamp() - now()) * 10"
+        )
+    assert rewrites <= tenths
+    assert await sql.fetchval("SELECT count(*) FROM jobyard.jobs") == 1

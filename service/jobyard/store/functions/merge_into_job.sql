@@ -36,6 +36,20 @@ BEGIN
 
     due := CASE job.on_conflict
         WHEN 'replace' THEN jobyard.due_time(job.run_at, job.delay) ELSE waiting.run_at END;
+    -- A transaction pays for each version of a row that it has made, whenever it makes another. So a request that
+    -- changes nothing to speak of, as a trigger's for the next row does, only keeps the job locked.
+    IF (waiting.type, waiting.queue, waiting.args::text, waiting.priority, waiting.meta::text, waiting.options::text,
+        waiting.expires_at, waiting.group_key, waiting.restart_after_crash, waiting.lock_on_failure, waiting.limit_key,
+        waiting.flags)
+       IS NOT DISTINCT FROM
+       (job.type, job.queue, job.args::text, coalesce(job.priority, 0::smallint), job.meta::text, job.options::text,
+        job.expires_at, job.group_key, job.restart_after_crash, coalesce(job.lock_on_failure, false), job.limit_key,
+        job.flags)
+       AND waiting.attempt + waiting.crashes = 0 AND waiting.saved IS NULL AND waiting.progress IS NULL
+       AND due - waiting.run_at BETWEEN '0' AND (CASE WHEN job.group_key IS NULL THEN interval '0.1 s' ELSE '0' END) THEN
+        PERFORM jobyard.wake_for_job(waiting.state, waiting.queue, waiting.group_key, waiting.run_at);
+        RETURN 'replaced';
+    END IF;
     keeps_turn := waiting.holds_group AND waiting.group_key IS NOT DISTINCT FROM job.group_key
         AND (waiting.attempts IS NOT NULL OR due = waiting.run_at);
     next_state := CASE WHEN waiting.held THEN 'pending' ELSE jobyard.entry_state(due, job.group_key IS NOT NULL AND NOT keeps_turn) END;
