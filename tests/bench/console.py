@@ -10,7 +10,7 @@ import re
 import sys
 import tempfile
 import time
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -94,7 +94,7 @@ async def large_yard(cluster, name, size):
 async def console(url, folder):
     """Yields a client of a console that has just started."""
     port = free_port()
-    server = Process(("web", f"--port={port}"), folder / "web.log", {"JOBYARD_DATABASE_URL": url}, folder)
+    server = Process(("web", f"--port={port}"), folder / f"web-{port}.log", {"JOBYARD_DATABASE_URL": url}, folder)
     try:
         await server.says("The console is at")
         async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http:
@@ -109,14 +109,20 @@ async def timed(http, address):
     return time.perf_counter() - began
 
 
-async def time_pages(http, pages, rounds):
-    """The pages take turns, so that each meets its share of expired caches and of counts in the background."""
-    print(f"The first request took {await timed(http, '/') * 1000:.0f} ms.", flush=True)
-    times = {name: [] for name in pages}
-    for _ in range(rounds):
-        for name, address in pages.items():
-            times[name].append(await timed(http, address))
-    return {name: quantiles(taken, n=20, method="inclusive")[-1] for name, taken in times.items()}
+async def time_pages(yards, folder, rounds):
+    """Each yard's p95 by page. Yards and pages take turns, so each meets its share of whatever else goes on."""
+    async with AsyncExitStack() as stack:
+        consoles = [(await stack.enter_async_context(console(url, folder)), pages, {}) for url, _, pages in yards]
+        first = [f"{await timed(http, '/') * 1000:.0f} ms" for http, _, _ in consoles]
+        print(f"The first requests took {' and '.join(first)}.", flush=True)
+        for name in list(consoles[0][1]) * (rounds + 1):
+            for http, pages, times in consoles:
+                times.setdefault(name, []).append(await timed(http, pages[name]))
+    # The first round compiles templates.
+    return [
+        {name: quantiles(taken[1:], n=20, method="inclusive")[-1] for name, taken in times.items()}
+        for _, _, times in consoles
+    ]
 
 
 async def keep_open(http, address, place):
@@ -154,15 +160,11 @@ async def tabs_share(url, sql, folder, count, pairs):
 
 
 async def measure(cluster, folder, options):
-    async with (
-        large_yard(cluster, "tenth", Size.scaled(options.scale / 10)) as (url, _, pages),
-        console(url, folder) as http,
-    ):
-        tenth = await time_pages(http, pages, options.rounds)
     size = Size.scaled(options.scale)
-    async with large_yard(cluster, "whole", size) as (url, sql, pages):
-        async with console(url, folder) as http:
-            full = await time_pages(http, pages, options.rounds)
+    async with large_yard(cluster, "whole", size) as whole:
+        async with large_yard(cluster, "tenth", Size.scaled(options.scale / 10)) as small:
+            full, tenth = await time_pages([whole, small], folder, options.rounds)
+        url, sql, _ = whole
         print(f"\n{size}\n{'p95 in ms':36}{'full':>8}{'tenth':>8}{'ratio':>8}")
         missed = [name for name in full if full[name] > min(LONGEST, MOST_GROWTH * tenth[name])]
         for name, taken in full.items():
