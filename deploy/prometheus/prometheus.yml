@@ -19,7 +19,8 @@ scrape_configs:
   - job_name: jobyard-workers
     http_sd_configs:
       - url: http://web:8080/metrics/targets
-        authorization: {credentials_file: /tokens/prometheus}
+        # Prometheus 2.42 has no default for the type here.
+        authorization: {type: Bearer, credentials_file: /tokens/prometheus}
         refresh_interval: 15s
     relabel_configs:
       - {source_labels: [__meta_jobyard_host], target_label: host}
