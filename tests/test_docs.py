@@ -34,10 +34,8 @@ def write(folder, name):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_examples_run(name, url, tmp_path):
     path = write(tmp_path, name)
-    has_tests = re.search(r"^(async )?def test_", PROGRAMS[name], re.MULTILINE)
-    how = ["-m", "pytest", "-q", "--asyncio-mode=auto", path] if has_tests else ["-c", RUN, path.stem]
     environment = os.environ | {"JOBYARD_DATABASE_URL": url}
-    done = subprocess.run([sys.executable, *how], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", RUN, path.stem], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

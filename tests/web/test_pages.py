@@ -137,6 +137,7 @@ async def test_a_stale_page_cannot_skip_another_jobs_lock(http, yard, start_work
 
 
 async def test_cancelling_a_backlog_asks_again_if_a_producer_committed_late(http, yard, connect):
+    await reaches(yard, await yard.enqueue(echo.bind().options(group="g")), "available")
     producer = await connect()
     async with producer.transaction():
         slow = await yard.enqueue(echo.bind().options(group="g"), conn=producer)

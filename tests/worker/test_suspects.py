@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from jobyard import job
+from jobyard.worker import claimer
 from tests.support import eventually, reaches
 
 
@@ -51,3 +52,15 @@ async def test_forbidding_its_flag_hands_it_back(yard, suspect, forbidden):
     forbidden.append("risky")
     assert (await reaches(yard, suspect, "available", 10)).attempt == 0
     await reaches(yard, await yard.enqueue(quick.bind()), "completed")
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(claimer, "SUSPECT_PATIENCE", 0.5)
+
+
+async def test_an_endless_job_does_not_keep_the_other_slots_idle_for_it(yard, impatient, suspect, start_worker):
+    await reaches(yard, await yard.enqueue(quick.bind()), "completed")
+    assert (await yard.get(suspect.id)).attempts == ()
+    await start_worker(quick)
+    assert (await reaches(yard, suspect, "completed")).attempt == 1

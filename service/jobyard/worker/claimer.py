@@ -21,6 +21,7 @@ from jobyard.worker.slots import HORIZON, MOST_AHEAD, Lane, Slots
 log = logging.getLogger("jobyard")
 
 SUSPECT_AFTER_CRASHES = 3  # take_back_jobs.sql counts on this
+SUSPECT_PATIENCE = 30.0
 _CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
 _STALE_AFTER = 3 * HORIZON
 _FIRST_POLL = 0.01
@@ -57,6 +58,7 @@ class Claimer(Loop):
         self._kinds: dict[str, dict[str, tuple[Handler, Series]]] = {name: {} for name in slots.lanes}
         self._next_claim = 1
         self._one_at_a_time = False
+        self._suspect_patience = SUSPECT_PATIENCE
         self._poll_interval = poll_interval
         self._poll_gap = _FIRST_POLL
         self._poll_at = 0.0
@@ -79,11 +81,9 @@ class Claimer(Loop):
         slots.hand_back(claimed_before=now - _STALE_AFTER)
         if now >= self._strays_at:
             await self._hand_back_strays()
-        if slots.suspect and slots.suspect.stop:
-            slots.hand_back_suspect()
+        if slots.suspect and not slots.suspect.started:
+            self._see_to(slots.suspect, now)
         if slots.suspect:
-            if self._completer.idle:
-                slots.start_suspect()
             return HORIZON
         if not self.claiming:
             return self._poll_interval
@@ -98,6 +98,19 @@ class Claimer(Loop):
             return 0
         until_poll = self._poll_at - monotonic()
         return min(until_poll, HORIZON) if any(lane.ready for lane in slots.lanes.values()) else until_poll
+
+    def _see_to(self, suspect: Attempt, now: float) -> None:
+        """Start a suspect once the worker is empty. A long job must not keep all the other slots idle for it."""
+        if suspect.stop:
+            self._slots.hand_back_suspect()
+        elif self._completer.idle and not self._slots.running:
+            self._suspect_patience = SUSPECT_PATIENCE
+            self._slots.start_suspect()
+        elif now - suspect.claimed > self._suspect_patience:
+            # It waits longer each time, so that the job does get to run beside jobs of any length.
+            log.warning("Job %s is put off, because this worker's other jobs have not ended.", suspect)
+            self._slots.hand_back_suspect(delay=10 * self._suspect_patience)
+            self._suspect_patience *= 2
 
     async def look_for_work(self) -> bool:
         """Poll now, and return whether any queue may have a job that can be claimed now."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from time import monotonic
 
-from jobyard.worker.attempt import UNSTARTED, Attempt, Stop
+from jobyard.worker.attempt import UNSTARTED, Attempt, Outcome, Stop
 from jobyard.worker.executor import Executor
 
 HORIZON = 0.05
@@ -119,10 +119,10 @@ class Slots:
             for attempt in lane.take_ready(claimed_before):
                 self._on_outcome(attempt)
 
-    def hand_back_suspect(self) -> None:
+    def hand_back_suspect(self, delay: float | None = None) -> None:
         if self.suspect and self.suspect not in self.running:
             suspect, self.suspect = self.suspect, None
-            suspect.outcome = UNSTARTED
+            suspect.outcome = Outcome("unstarted", delay=delay)
             self._on_outcome(suspect)
 
     def held(self) -> Iterator[Attempt]:
