@@ -21,7 +21,8 @@ spec:
       name: backlog
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
-        query: sum(max by (queue) (jobyard_queue_backlog_jobs))
+        # More workers would not shrink a paused queue.
+        query: sum(max by (queue) (jobyard_queue_backlog_jobs * (1 - jobyard_queue_paused)))
         threshold: "100"
         # With no data the count stays as it is. By default, no data would read as no backlog.
         ignoreNullValues: "false"

@@ -3,7 +3,7 @@
 import json
 import re
 
-from jobyard.operations import verdicts
+from jobyard.operations.verdicts import CAUSES
 from tests.deploy.files import ALERTS, DASHBOARDS, RULES, SCRAPING, seconds_in
 from tests.support.processes import ROOT
 from tests.support.prometheus import promtool
@@ -12,7 +12,7 @@ from tests.test_docs import anchors
 MINUTES = 90
 # Each series's value while all is well. One that is text rises by that much a minute.
 WELL = {
-    **{f'jobyard_verdicts{{cause="{cause}"}}': 0 for cause in verdicts._WORST_FIRST},
+    **{f'jobyard_verdicts{{cause="{cause}"}}': 0 for cause in CAUSES},
     **{f'jobyard_schedules{{status="{status}"}}': 0 for status in ("broken", "late", "undeclared")},
     'jobyard_schedules{status="active"}': 4,
     'jobyard_schedules{status="paused"}': 1,
@@ -143,7 +143,7 @@ def test_every_verdict_of_the_console_has_an_alert_at_its_level():
     source = (ROOT / "service/jobyard/operations/verdicts.py").read_text()
     levels = set(re.findall(r'Verdict\(\s*"(critical|warning)",\s*"(\w+)"', source))
     alerts = {(rule["labels"]["severity"], rule["labels"].get("cause")) for rule in ALERTS.values()}
-    assert {cause for _, cause in alerts} - {None} == set(verdicts._WORST_FIRST)
+    assert {cause for _, cause in alerts} - {None} == set(CAUSES)
     assert levels & alerts == levels != set()
 
 

@@ -37,6 +37,19 @@ def test_the_autoscaler_follows_the_schema_of_keda():
     assert done.returncode == 0, done.stderr[-2000:]
 
 
+def test_the_autoscaler_counts_a_backlog_once_and_not_while_it_is_paused(tmp_path):
+    series = [
+        {"series": f'jobyard_queue_{name}{{queue="{queue}",instance="{web}"}}', "values": str(value)}
+        for queue, backlog, paused in (("mail", 300, 0), ("reports", 20, 0), ("exports", 9000, 1))
+        for name, value in (("backlog_jobs", backlog), ("paused", paused))
+        for web in "ab"
+    ]
+    asked = {"expr": SCALER["spec"]["triggers"][0]["metadata"]["query"], "exp_samples": [{"value": 320}]}
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": [asked]}
+    (tmp_path / "case.yml").write_text(json.dumps({"tests": [case]}))
+    promtool("test", "rules", tmp_path / "case.yml")
+
+
 def test_the_scrape_entries_are_valid():
     promtool("check", "config", "--syntax-only", ROOT / "deploy/prometheus/kubernetes.yml")
 
