@@ -20,7 +20,8 @@ _GONE_AFTER = "60 seconds"
 _LAPSED_AT_ONCE = 200
 _HELD = """
     SELECT j.id, j.type, j.queue, j.attempt, j.worker_id, j.claim, j.claimed_at, j.lease, j.args, j.meta, j.options,
-           j.run_at, j.workflow_id, j.restart_after_crash, j.cancel_requested_at, j.progress, jobyard.clock() AS now,
+           j.run_at, j.schedule, j.workflow_id, j.restart_after_crash, j.cancel_requested_at, j.progress,
+           jobyard.clock() AS now,
            greatest(date_part('epoch', least(jobyard.clock(), {until}) - j.claimed_at), 0) AS duration,
            (SELECT nameless FROM jobyard.worker WHERE id = j.worker_id) AS nameless
     FROM jobyard.live_job j WHERE {which}"""

@@ -115,6 +115,7 @@ def start_attempt(
     meta: Mapping[str, Any],
     as_child: bool,
     seconds_ago: float = 0,
+    schedule: str | None = None,
 ) -> Span:
     """Start an attempt's span. It owes nothing to whatever span the worker was started in."""
     produced_in, links = _producer(_header(meta, "traceparent"), _header(meta, "tracestate"))
@@ -124,6 +125,8 @@ def start_attempt(
         "jobyard.job.type": job_type,
         "jobyard.job.attempt": attempt,
     }
+    if schedule:
+        attributes["jobyard.schedule"] = schedule
     return tracer.start_span(
         f"process {queue}",
         context=produced_in if as_child else _NOWHERE,

@@ -117,6 +117,7 @@ class Executor:
                 attempt=row["attempt"],
                 meta=msgspec.json.decode(row["meta"]) if row["meta"] else {},
                 as_child=self._spans_as_children,
+                schedule=row["schedule"],
             )
         except Exception:
             log.exception("Job %s runs with no span, because one could not be started.", attempt)

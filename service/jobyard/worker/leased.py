@@ -119,6 +119,7 @@ class LeasedAttempts:
             meta=msgspec.json.decode(job["meta"] or "{}"),
             as_child=self._spans_as_children,
             seconds_ago=job["duration"],
+            schedule=job["schedule"],
         )
 
     async def _ended(self, job: Row, span: Span | None, outcome: str, failure: Failure | None, state: str) -> None:
