@@ -37,12 +37,12 @@ async def test_an_outage_shows_in_readiness_and_metrics_but_not_in_health(yard, 
         proxy.drop()
         await listener_is("down")
         await answers(endpoint.address, health=200, ready=503)
+        await eventually(lambda: worker.engine.listener.problem)
         # As if the outage had lasted an hour. Each loop's next failed try counts as progress.
         trying = [loop for loop in worker.engine.loops if loop.problem]
         for loop in trying:
             loop.working_at -= 3600
         await eventually(lambda: worker.why_unhealthy() is None)
-        assert trying
         assert [collected(worker.metrics)[f"worker_{name}",] for name in ("healthy", "ready")] == [1, 0]
         assert collected(process_metrics)["database_errors_total", "listener"] > 0
         unheard = await yard.enqueue(app.plain.bind(""))

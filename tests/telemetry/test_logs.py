@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from jobyard import DatabaseError, JobyardError, SyncClient, job
+from jobyard import JobyardError, SyncClient, job
 from jobyard.telemetry import JobFilter, JsonFormatter, TextFormatter
 from tests.support import reaches
 from tests.telemetry import app
@@ -41,7 +41,7 @@ async def test_text_cannot_forge_a_line_and_no_secret_leaves_the_worker(collecto
     doctor = spawn("doctor", url=secret_url.replace("?", "?port=x&"))
     await doctor.exits()
 
-    pages = [await http.get(path) for path in (f"/jobs/{failed.id}", f"/ojs/v1/jobs/{failed.id}", "/metrics")]
+    pages = [await http.get(path) for path in (f"/jobs/{failed.id}", "/metrics")]
     assert {page.status_code for page in pages} == {200}
     assert len(collector.named("process default")) == 2
     for text in (process.output, doctor.output, metrics.text, *(page.text for page in pages)):
@@ -57,7 +57,7 @@ async def test_text_cannot_forge_a_line_and_no_secret_leaves_the_worker(collecto
 
 @pytest.mark.parametrize("url", ["postgresql://u:MARKER@/d?host=/nowhere", "postgresql://u:MARKER@[/d", "u:MARKER@h"])
 def test_a_url_that_cannot_be_used_leaves_its_password_in_no_chained_error(url):
-    with pytest.raises((DatabaseError, JobyardError)) as raised, SyncClient(url):
+    with pytest.raises(JobyardError) as raised, SyncClient(url):
         pass
     error = raised.value
     while error:

@@ -71,7 +71,7 @@ async def test_counters_and_histograms_agree_with_the_jobs_and_with_the_database
     assert (untouched.keys(), set(untouched.values())) == (seen.keys(), {0})
 
 
-async def test_timeouts_cancellations_rescues_and_slots_are_counted(yard, sql, http, start_worker):
+async def test_timeouts_cancellations_rescues_and_slots_are_counted(yard, sql, http, start_worker, advance_clock):
     await yard.enqueue(idle.bind())
     await sql.execute("UPDATE jobyard.live_job SET state = 'active', worker_id = 1, claim = 1, claimed_at = now()")
     await yard.enqueue(work.bind(0, 600).options(timeout=seconds(0.01)))
@@ -90,7 +90,8 @@ async def test_timeouts_cancellations_rescues_and_slots_are_counted(yard, sql, h
     await eventually(lambda: count("cancelled"))
     assert [count(name) for name in ("timed_out", "retried", "failed", "cancelled", "rescued")] == [3, 2, 1, 1, 0]
 
-    await sql.execute("SELECT pg_advisory_xact_lock(hashtext('jobyard.roll_up_stats'), 0), jobyard.fold_tally()")
+    await advance_clock(seconds=10)
+    await sql.execute("SELECT jobyard.roll_up_stats()")
     web = parsed((await http.get("/metrics")).text)
     assert count("rescued", "idle") + web.get(("jobs_rescued_total", "main", "idle"), 0) == 1
     assert web["queue_cancelled_jobs_total", "main"] == 2

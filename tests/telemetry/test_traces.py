@@ -115,7 +115,8 @@ async def test_context_crosses_every_path(collector, yard, url, sql, http, spawn
 
     direct = ["async", "sync", "bulk 1", "bulk 2", "step 1", "step 2", "sql", "http"]
     await eventually(lambda: by("name").keys() >= {*direct, "follow-up", "child", "schedule", "garbage"})
-    await eventually(lambda: "in.child" in by("jobyard.job.type") and len(collector.named("enqueue default")) == 2)
+    await eventually(lambda: by("jobyard.job.type").keys() >= {"leader", "in.loop", "in.thread", "in.child"})
+    await eventually(lambda: len(collector.named("enqueue default")) == 2)
     named, typed = by("name"), by("jobyard.job.type")
     producers = {span.context.span_id for span in (request, *sent.get_finished_spans())}
     for name in direct:
