@@ -77,6 +77,10 @@ async def test_a_backlog_is_in_running_order_and_a_long_one_is_labelled_as_cappe
     monkeypatch.setattr(groups, "COUNT_CAP", 2)
     late = await yard.enqueue(echo.bind().options(group="g", delay=seconds(600)))
     first, second = await yard.enqueue_many(echo.bind(n).options(group="g", priority=n) for n in range(2))
-    assert [job.id for job in await groups.backlog(pool, "g")] == [first.id, second.id, late.id]
+    assert [job.id for job in items(await pages(partial(groups.backlog, pool, "g", limit=2)))] == [
+        first.id,
+        second.id,
+        late.id,
+    ]
     group = await groups.get_group(pool, "g")
     assert (group.waiting, group.waiting_capped, (await groups.backlog_extent(pool, "g"))[0]) == (2, True, 3)

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from prometheus_client.registry import Collector
 
 from jobyard.operations.cache import Cached
-from jobyard.operations.dead_letters import DeadFilter, list_causes
+from jobyard.operations.dead_letters import Causes, DeadFilter, list_causes
 from jobyard.operations.history import History, read_history
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.throughput import PERIODS
@@ -30,10 +30,14 @@ class Backend:
         self.snapshots = Snapshots(self.pool, census)
         self.bulks = BulkDriver(self.pool, self.snapshots)
         self.background = Background(census, self.bulks, *self.upkeep.loops)
-        self.causes = Cached(partial(list_causes, self.pool, DeadFilter()))
+        self.causes = lru_cache(maxsize=64)(self._causes)
         self.scrapes = Scrapes(self.pool, self.snapshots)
         self.trace_url = settings.TRACE_URL.find()
         self.history = lru_cache(maxsize=64)(self._history)
+
+    def _causes(self, wanted: DeadFilter, _changes: int) -> Cached[Causes]:
+        """Open tabs share one count. `Snapshots.changes` is in the key, so whoever has just acted sees the effect."""
+        return Cached(partial(list_causes, self.pool, wanted), at_least=10)
 
     def _history(self, period: str, queue: str, job_type: str) -> Cached[History]:
         return Cached(partial(read_history, self.pool, PERIODS[period], queue, job_type), at_least=3)

@@ -42,14 +42,15 @@ async def ready(request: Request[Any, Any, Any]) -> Response[dict[str, str]]:
 @get("/metrics")
 async def metrics(request: Request[Any, Any, Any]) -> Response[bytes]:
     backend: Backend = request.app.state.backend
+    encode, kind = choose_encoder(request.headers.get("Accept", ""))
     database: Collector
     try:
-        database = await backend.scrapes.read()
+        database = found = await backend.scrapes.read()
+        of_queues = found.of_queues.written(encode)
     except DatabaseError:
-        database = DatabaseDown()
-    encode, kind = choose_encoder(request.headers.get("Accept", ""))
-    everything = Total([database, process_metrics, backend.upkeep.metrics, *backend.collectors])
-    return Response(await asyncio.to_thread(encode, everything), headers={"Content-Type": kind})
+        database, of_queues = DatabaseDown(), b""
+    rest = Total([database, process_metrics, backend.upkeep.metrics, *backend.collectors])
+    return Response(of_queues + await asyncio.to_thread(encode, rest), headers={"Content-Type": kind})
 
 
 @get("/metrics/targets")

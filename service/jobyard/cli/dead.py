@@ -87,6 +87,8 @@ async def causes(pool: Pool, limit: int, **given: Any) -> Report:
     ]
     headings = ("fingerprint", "jobs", "locks", "first seen", "last seen", "place", "latest error")
     more = [f"There are {found.causes:,} causes. Raise --limit, or filter."] if found.causes > len(rows) else []
+    if found.partial:
+        more.append("The search stopped early. Older dead letters may match too.")
     return Report(found, [*table(headings, rows, empty="No dead letters match."), *more])
 
 

@@ -53,14 +53,16 @@ async def list_(pool: Pool, locked: bool | None, limit: int, after: str | None) 
 @groups.command()
 @click.argument("key")
 @limit_flag
+@after_flag
 @operator_command
-async def show(pool: Pool, key: str, limit: int) -> Report:
+async def show(pool: Pool, key: str, limit: int, after: str | None) -> Report:
     """Whose turn it is in a group, and its backlog in order."""
-    group, line, moment = await get_group(pool, key), await backlog(pool, key, limit=limit), await now(pool)
+    group, moment = await get_group(pool, key), await now(pool)
+    line = await backlog(pool, key, after=after, limit=limit)
     lines = [f"Group {key} is {'locked by' if group.locked else 'not locked. It is the turn of'}:"]
     lines += job_table([group.holder] if group.holder else [], moment, empty="Nobody.")
-    lines += ["", f"Waiting, in order ({_waiting(group)}):", *job_table(line, moment, empty="Nobody.")]
-    return Report({**vars(group), "backlog": line}, lines)
+    lines += ["", f"Waiting, in order ({_waiting(group)}):", *job_table(line.items, moment, empty="Nobody.")]
+    return Report({**vars(group), "backlog": line.items, "next": line.next}, [*lines, *what_follows(line)])
 
 
 @groups.command(help=f"Retry the job that locked a group. {wording.RETRY_CULPRIT}")

@@ -3,7 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
+
+from jobyard.errors import DatabaseError
 
 T = TypeVar("T")
 
@@ -24,6 +27,7 @@ class Cached(Generic[T]):
         self._turn = asyncio.Lock()
         self._value: T | None = None
         self._cost = self._expires = self._changed = self._began = 0.0
+        self._renewal: asyncio.Task[None] | None = None
 
     async def get(self) -> T:
         async with self._turn:
@@ -34,6 +38,18 @@ class Cached(Generic[T]):
                 self._began, self._cost = began, time.monotonic() - began
                 self._expires = time.monotonic() + min(max(self._cost * _REST, self._shortest_life), _LONGEST_LIFE)
             return self._value
+
+    async def recent(self) -> T:
+        """Like `get`, but it does not wait while it has a value under 30 s old. The next is read in the background."""
+        if self._value is None or time.monotonic() >= self._began + _LONGEST_LIFE:
+            return await self.get()
+        if self._renewal is None or self._renewal.done():
+            self._renewal = asyncio.create_task(self._renew())
+        return self._value
+
+    async def _renew(self) -> None:
+        with suppress(DatabaseError):  # Whoever asks once the value is too old gets the error.
+            await self.get()
 
     def outdate(self) -> None:
         """Something has changed. The next `get` reads again, if that is cheap."""

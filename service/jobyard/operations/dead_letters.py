@@ -1,26 +1,32 @@
 """Jobs that failed for good, and their causes."""
 
 import re
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, FromClause, func, select, true, tuple_
+from sqlalchemy import ColumnElement, FromClause, Select, func, select, true, tuple_
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
-from jobyard.operations.jobs import JobFilter, JobSummary
+from jobyard.operations.jobs import LONG_LOOK, JobFilter, JobSummary, among
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
-from jobyard.store.database import Pool
+from jobyard.operations.search import Search
+from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job
 
 MOST_CAUSES = 20
+STRETCH = 500
+_MOST_GROUPED = 100_000
 _LATEST_FIRST = live_job.c.finished_at.desc(), live_job.c.id.desc()
 
 
 @dataclass(frozen=True)
 class DeadFilter:
-    """Which dead letters. Its search reads ids, types, groups, errors and trace ids, but not arguments."""
+    """Which dead letters."""
 
     jobs: JobFilter = field(default_factory=JobFilter)
     fingerprint: str | None = None
@@ -38,12 +44,13 @@ class DeadFilter:
         own = {"fingerprint": self.fingerprint, "locks": "yes" if self.locks else None}
         return {name: value for name, value in (own | self.jobs.to_json()).items() if value and name != "state"}
 
-    def conditions(self, jobs: FromClause) -> list[ColumnElement[bool]]:
+    def exact(self, jobs: FromClause) -> list[ColumnElement[bool]]:
+        """Every condition but the search."""
         return [
             in_state(jobs, "discarded"),
             jobs.c.fingerprint == self.fingerprint if self.fingerprint else true(),
             jobs.c.holds_group if self.locks else true(),
-            *self.jobs.beyond_state(jobs),
+            *replace(self.jobs, state=None).exact(jobs),
         ]
 
 
@@ -71,10 +78,26 @@ class Causes:
     causes: int
     dead_letters: int
     """Like `causes`, it counts what `items` has no room for."""
+    partial: bool = False
+    """A search stopped early, so these are the causes of its latest matches only."""
 
 
-async def list_causes(pool: Pool, wanted: DeadFilter, *, limit: int = MOST_CAUSES) -> Causes:
+async def list_causes(
+    pool: Pool, wanted: DeadFilter, *, limit: int = MOST_CAUSES, time_limit: float = LONG_LOOK
+) -> Causes:
     """Without a search or a group, it counts in an index and reads one job for each cause that it returns."""
+    if wanted.jobs.search:
+        found = await find_dead_letters(pool, wanted, limit=_MOST_GROUPED, time_limit=time_limit)
+        return await causes_among(pool, found.items, partial=found.next is not None, limit=limit)
+    return await _causes(pool, wanted.exact, limit)
+
+
+async def causes_among(pool: Pool, ids: list[UUID], *, partial: bool, limit: int = MOST_CAUSES) -> Causes:
+    causes = await _causes(pool, lambda jobs: [in_state(jobs, "discarded"), among(jobs, ids)], limit)
+    return replace(causes, partial=partial)
+
+
+async def _causes(pool: Pool, conditions: Callable[[FromClause], list[ColumnElement[bool]]], limit: int) -> Causes:
     job = live_job.c
     counted = (
         select(
@@ -87,7 +110,7 @@ async def list_causes(pool: Pool, wanted: DeadFilter, *, limit: int = MOST_CAUSE
             func.count().over().label("causes"),
             func.sum(func.count()).over().label("dead_letters"),
         )
-        .where(*wanted.conditions(live_job))
+        .where(*conditions(live_job))
         .group_by(job.fingerprint)
         .order_by(func.count().desc(), job.fingerprint)
         .limit(limit)
@@ -97,7 +120,7 @@ async def list_causes(pool: Pool, wanted: DeadFilter, *, limit: int = MOST_CAUSE
     place = func.jobyard.failure_cause(dead.c.type, dead.c.attempts, dead.c.reason).table_valued("place")
     latest = (
         select(*JobSummary.columns(dead), select(place.c.place).scalar_subquery().label("place"))
-        .where(*wanted.conditions(dead), dead.c.fingerprint == counted.c.fingerprint)
+        .where(*conditions(dead), dead.c.fingerprint == counted.c.fingerprint)
         .where(dead.c.finished_at == counted.c.last_at)
         .order_by(dead.c.id.desc())
         .limit(1)
@@ -111,15 +134,51 @@ async def list_causes(pool: Pool, wanted: DeadFilter, *, limit: int = MOST_CAUSE
 
 
 async def list_dead_letters(
-    pool: Pool, wanted: DeadFilter, *, after: str | None = None, limit: int = PAGE_SIZE
+    pool: Pool, wanted: DeadFilter, *, after: str | None = None, limit: int = PAGE_SIZE, time_limit: float = LONG_LOOK
 ) -> Listing[JobSummary]:
-    """The latest failure first."""
-    query = select(*JobSummary.columns(live_job)).where(*wanted.conditions(live_job))
+    """The latest failure first. A search whose time is up before it has `limit` jobs says how far it looked."""
+    columns = select(*JobSummary.columns(live_job))
+    if wanted.jobs.search:
+        found = await find_dead_letters(pool, wanted, after=after, limit=limit, time_limit=time_limit)
+        chosen = columns.where(among(live_job, found.items), *wanted.exact(live_job)).order_by(*_LATEST_FIRST)
+        rows = await fetch(pool, chosen) if found.items else []
+        return Listing([JobSummary.from_row(row) for row in rows], found.next, found.searched)
+    page = Listing.of(await _following(pool, columns, wanted, after, limit + 1), limit, _place)
+    return Listing([JobSummary.from_row(row) for row in page.items], page.next)
+
+
+async def find_dead_letters(
+    pool: Pool, wanted: DeadFilter, *, after: str | None = None, limit: int = PAGE_SIZE, time_limit: float = LONG_LOOK
+) -> Listing[UUID]:
+    """The ids of `list_dead_letters`, for a filter that has a search."""
+    search, until = Search(pool, [live_job], wanted.jobs.search or ""), time.monotonic() + time_limit
+    found: list[Row] = []
+    searched = 0
+    while True:
+        stretch = await _following(pool, select(live_job.c.id, live_job.c.finished_at), wanted, after, STRETCH)
+        rows = {row["id"]: row for row in stretch}
+        matches, sifted = await search.sift(list(rows), limit + 1 - len(found), until)
+        found += (rows[job_id] for job_id in matches)
+        if len(found) > limit or sifted == len(stretch) < STRETCH:
+            page = Listing.of(found, limit, _place)
+            break
+        searched, after = searched + sifted, _place(stretch[sifted - 1])
+        if time.monotonic() >= until:
+            page = Listing(found, after, searched)
+            break
+    return Listing([UUID(bytes=row["id"].bytes) for row in page.items], page.next, page.searched)
+
+
+async def _following(
+    pool: Pool, query: Select[*tuple[Any, ...]], wanted: DeadFilter, after: str | None, limit: int
+) -> list[Row]:
     if after is not None:
         query = query.where(tuple_(live_job.c.finished_at, live_job.c.id) < _position(after))
-    rows = await fetch(pool, query.order_by(*_LATEST_FIRST).limit(limit + 1), deadline=15)
-    found = [JobSummary.from_row(row) for row in rows]
-    return Listing.of(found, limit, lambda job: f"{job.finished_at:%Y%m%dT%H%M%S.%fZ}_{job.id}")
+    return await fetch(pool, query.where(*wanted.exact(live_job)).order_by(*_LATEST_FIRST).limit(limit), deadline=15)
+
+
+def _place(row: Row) -> str:
+    return f"{row['finished_at']:%Y%m%dT%H%M%S.%fZ}_{row['id']}"
 
 
 def _position(after: str) -> tuple[datetime, UUID]:

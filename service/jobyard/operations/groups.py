@@ -1,11 +1,27 @@
 """Groups: whose turn it is, and who waits. A group exists for as long as it has a waiting job or a lock."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, Text, and_, exists, func, literal, select, true, union
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    FromClause,
+    Select,
+    Text,
+    and_,
+    exists,
+    func,
+    literal,
+    select,
+    true,
+    tuple_,
+    union,
+)
 
 from jobyard import checks
+from jobyard.errors import InvalidInput
 from jobyard.operations.jobs import JobSummary
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
 from jobyard.store.database import Pool
@@ -68,11 +84,15 @@ async def get_group(pool: Pool, key: str) -> Group:
     return (await _describe(pool, select(literal(checks.key(key, "The group"), Text()).label("key"))))[0]
 
 
-async def backlog(pool: Pool, key: str, *, limit: int = PAGE_SIZE) -> list[JobSummary]:
-    """The front of the line, in the order in which it will run."""
-    line = select(*JobSummary.columns(live_job)).where(_line_of(key))
-    rows = await fetch(pool, line.order_by(live_job.c.run_at, live_job.c.seq).limit(limit))
-    return [JobSummary.from_row(row) for row in rows]
+async def backlog(pool: Pool, key: str, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[JobSummary]:
+    """The line, in the order in which it will run."""
+    order = live_job.c.run_at, live_job.c.seq
+    line = select(*JobSummary.columns(live_job), live_job.c.seq).where(_line_of(key))
+    if after is not None:
+        line = line.where(tuple_(*order) > tuple_(*_place_in_line(after)))
+    rows = await fetch(pool, line.order_by(*order).limit(limit + 1))
+    page = Listing.of(rows, limit, lambda row: f"{row['run_at']:%Y%m%dT%H%M%S.%fZ}_{row['seq']}")
+    return Listing([JobSummary.from_row(row) for row in page.items], page.next)
 
 
 async def backlog_extent(pool: Pool, key: str) -> tuple[int, int | None]:
@@ -83,6 +103,15 @@ async def backlog_extent(pool: Pool, key: str) -> tuple[int, int | None]:
 
 def _line_of(key: str) -> ColumnElement[bool]:
     return and_(live_job.c.group_key == checks.key(key, "The group"), in_line(live_job))
+
+
+def _place_in_line(after: str) -> tuple[ColumnElement[datetime], ColumnElement[int]]:
+    moment, _, seq = after.strip().partition("_")
+    try:
+        due, number = datetime.fromisoformat(moment), checks.integer(int(seq), "after", 0, 2**63 - 1)
+    except ValueError:
+        raise InvalidInput(f"{checks.shown(after)} is not a place in the line. Start from its first page.") from None
+    return literal(checks.instant(due, "after")), literal(number, BigInteger())
 
 
 def _start(after: str | None) -> str:

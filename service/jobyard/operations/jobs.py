@@ -28,9 +28,10 @@ from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
 from jobyard import checks
 from jobyard.errors import NotFound
 from jobyard.info import STATES, UNFINISHED, Failure, JobInfo, State
-from jobyard.operations import payloads, search
+from jobyard.operations import payloads
 from jobyard.operations.holds import Allowance, allowance
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
+from jobyard.operations.search import Search
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
 
@@ -39,7 +40,6 @@ LONG_LOOK = 3.0
 FIRST_STRETCH = 500
 FEW = 5000
 _LONGEST_STRETCH = 32_000
-_BATCH = 100
 _LARGEST_PREVIEW = 1000
 
 
@@ -126,11 +126,6 @@ class JobFilter:
         conditions = [jobs.c[name] == value for name, value in given.items() if value is not None]
         return [*conditions, in_state(jobs, self.state)] if self.state else conditions
 
-    def beyond_state(self, jobs: FromClause) -> list[ColumnElement[bool]]:
-        """For a query that PostgreSQL answers alone. Its search leaves out arguments and meta, which hold secrets."""
-        conditions = replace(self, state=None).exact(jobs)
-        return [*conditions, search.in_the_open(jobs, self.search)] if self.search else conditions
-
 
 async def list_jobs(
     pool: Pool, wanted: JobFilter, *, after: str | None = None, limit: int = PAGE_SIZE, time_limit: float = LONG_LOOK
@@ -158,20 +153,23 @@ async def find_jobs(
     """
     start = None if after is None else checks.job_id(after)
     sources = [(jobs, await _narrowed(pool, wanted) if jobs is live_job else jobs) for jobs in _tables(wanted)]
+    search = Search(pool, _tables(wanted), wanted.search) if wanted.search else None
     found: list[UUID] = []
-    stretch, searched, spent = FIRST_STRETCH, 0, 0.0
+    stretch, searched, until = FIRST_STRETCH, 0, time.monotonic() + time_limit
     while True:
         began = time.monotonic()
-        [(seen, edge, candidates)] = await fetch(pool, _stretch(sources, wanted, start, stretch))
-        # Confirming is off the clock, or how far a search got would tell whether its text is in a secret.
-        took = time.monotonic() - began
-        searched, spent, start = searched + seen, spent + took, edge
-        found += await _confirm(pool, wanted, candidates or [], limit + 1 - len(found))
-        if len(found) > limit or seen < stretch:
+        [(seen, start, unsorted)] = await fetch(pool, _stretch(sources, wanted, start, stretch))
+        ids = sorted(unsorted or [], key=lambda job_id: job_id.bytes, reverse=True)
+        matches, sifted = await search.sift(ids, limit + 1 - len(found), until) if search else (ids, len(ids))
+        found += (UUID(bytes=job_id.bytes) for job_id in matches)
+        if len(found) > limit or (seen < stretch and sifted == len(ids)):
             return Listing.of(found, limit, str)
-        if spent >= time_limit:
-            return Listing(found, str(edge), searched)
-        if took < min(time_limit, 1) / 8:
+        if sifted < len(ids):
+            return Listing(found, str(ids[sifted - 1]), searched + sifted)
+        searched += seen
+        if time.monotonic() >= until:
+            return Listing(found, str(start), searched)
+        if time.monotonic() - began < min(time_limit, 1) / 8:
             stretch = min(stretch * 4, _LONGEST_STRETCH)
 
 
@@ -216,13 +214,10 @@ async def _narrowed(pool: Pool, wanted: JobFilter) -> FromClause:
 def _stretch(
     sources: list[tuple[Table, FromClause]], wanted: JobFilter, start: UUID | None, size: int
 ) -> Select[Any, Any, Any]:
-    """Of the next `size` jobs: how many there are, the last, and the candidates."""
+    """Of the next `size` jobs: how many there are, the last, and those that meet every condition but the search."""
     parts = []
     for table, jobs in sources:
-        conditions = wanted.exact(jobs)
-        if wanted.search:
-            conditions.append(search.in_the_open(jobs, wanted.search) | search.maybe_in_payload(jobs, wanted.search))
-        part = select(jobs.c.id, and_(true(), *conditions).label("candidate"))
+        part = select(jobs.c.id, and_(true(), *wanted.exact(jobs)).label("candidate"))
         if table is finished_job and wanted.state in ("cancelled", "discarded"):
             part = part.where(in_state(jobs, wanted.state))
         parts.append(part.where(jobs.c.id < start if start else true()).order_by(jobs.c.id.desc()).limit(size))
@@ -230,19 +225,6 @@ def _stretch(
     seen = select(both).order_by(both.c.id.desc()).limit(size).subquery()
     last = func.array_agg(aggregate_order_by(seen.c.id, seen.c.id), type_=ARRAY(Uuid()))[1]
     return select(func.count(), last, func.array_agg(seen.c.id).filter(seen.c.candidate))
-
-
-async def _confirm(pool: Pool, wanted: JobFilter, candidates: list[UUID], enough: int) -> list[UUID]:
-    ids = sorted((UUID(bytes=job_id.bytes) for job_id in candidates), reverse=True)
-    if (text := wanted.search) is None:
-        return ids
-    kept: list[UUID] = []
-    while ids and len(kept) < enough:
-        batch, ids = ids[:_BATCH], ids[_BATCH:]
-        parts = (select(jobs.c.id, *search.evidence(jobs, text)).where(among(jobs, batch)) for jobs in _tables(wanted))
-        rows = await fetch(pool, union_all(*parts))
-        kept += sorted((UUID(bytes=row["id"].bytes) for row in rows if search.confirmed(row, text)), reverse=True)
-    return kept
 
 
 @dataclass(frozen=True)

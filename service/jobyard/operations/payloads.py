@@ -1,5 +1,6 @@
 """A job's arguments, meta and result, made fit to show."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -14,12 +15,12 @@ _DECODER = msgspec.json.Decoder(float_hook=Decimal)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
-def masked(*stored: str | None) -> list[Any]:
+def masked(*stored: str | None, judge: Callable[[str], bool] = masking.looks_secret) -> list[Any]:
     """Decode and mask one job's JSON values. A secret in one is also masked where another quotes it."""
     try:
         values = [_DECODER.decode(text or "null") for text in stored]
-        secrets = sorted(set(masking.secrets_in(values)), key=len)[-_MOST_SECRETS:]
-        return [_scrubbed(masking.mask(value), secrets) for value in values]
+        secrets = sorted(set(masking.secrets_in(values, judge)), key=len)[-_MOST_SECRETS:]
+        return [value and _scrubbed(masking.mask(value, judge), secrets) for value in values]
     except (msgspec.DecodeError, RecursionError, ArithmeticError):
         return [UNREADABLE for _ in stored]
 

@@ -1,22 +1,71 @@
 """The search box: any text in a job, but for what is masked.
 
-PostgreSQL finds candidates in the stored JSON. Each then counts only if the text is still there once it is masked.
+Every job that is looked at is masked before the text is matched. If PostgreSQL picked candidates from the stored JSON,
+the time that a search takes would tell whether its text is inside a secret.
 """
 
-from collections.abc import Iterator
+import time
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
+from uuid import UUID
 
 import msgspec
-from sqlalchemy import ColumnElement, FromClause, Text, case, cast, func, literal_column, null, or_
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Text,
+    Uuid,
+    any_,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    null,
+    or_,
+    select,
+    union_all,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
 
+from jobyard import masking
 from jobyard.operations import payloads
-from jobyard.store.database import Row
+from jobyard.operations.reading import compiled, fetch
+from jobyard.store.database import Pool, Row
 
+_BATCH = 100
 _IN_ATTEMPTS = ("error.type", "error.message", "trace_id")
 
 
-def in_the_open(jobs: FromClause, text: str) -> ColumnElement[bool]:
+class Search:
+    """One search, through as many lots of jobs as it is given."""
+
+    def __init__(self, pool: Pool, tables: Sequence[FromClause], text: str) -> None:
+        self._pool, self._text = pool, text.lower()
+        self._judge = cache(masking.looks_secret)
+        ids = any_(bindparam("ids", [], ARRAY(Uuid())))
+        self._read = compiled(union_all(*(select(*_evidence(jobs, text)).where(jobs.c.id == ids) for jobs in tables)))
+
+    async def sift(self, ids: Sequence[UUID], enough: int, until: float) -> tuple[list[UUID], int]:
+        """The matches in order, and how many of `ids` it got through before it had enough or its time was up."""
+        kept: list[UUID] = []
+        for first in range(0, len(ids), _BATCH):
+            if first and (len(kept) >= enough or time.monotonic() >= until):
+                return kept, first
+            batch = ids[first : first + _BATCH]
+            reading = self._read._replace(parameters={**self._read.parameters, "ids": batch})
+            matches = {row["id"] for row in await fetch(self._pool, reading) if self._matches(row)}
+            kept += (job_id for job_id in batch if job_id in matches)
+        return kept, len(ids)
+
+    def _matches(self, row: Row) -> bool:
+        if row["in_the_open"]:
+            return True
+        shown = payloads.masked(row["args"], row["meta"], row["result"], judge=self._judge)[:2]
+        return any(_holds(value, self._text) for value in shown if value is not None)
+
+
+def _in_the_open(jobs: FromClause, text: str) -> ColumnElement[bool]:
     """The text ends the id, or is in the type, the group, an error or a trace id. None of these is masked."""
     recorded = (
         cast(func.jsonb_path_query_array(jobs.c.attempts, literal_column(f"'$[*].{path}'")), Text)
@@ -32,40 +81,19 @@ def in_the_open(jobs: FromClause, text: str) -> ColumnElement[bool]:
     )
 
 
-def maybe_in_payload(jobs: FromClause, text: str) -> ColumnElement[bool]:
-    """It also holds for secrets, so nothing may be shown or counted until `confirmed` agrees."""
-    return or_(*(_plain(jobs.c[name]).icontains(_as_in_json(text), autoescape=True) for name in ("args", "meta")))
-
-
-def evidence(jobs: FromClause, text: str) -> list[ColumnElement[Any]]:
-    """The columns that `confirmed` reads. The result is there because its secrets are masked in the arguments too."""
+def _evidence(jobs: FromClause, text: str) -> list[ColumnElement[Any]]:
+    """The result is there because its secrets are masked in the arguments too."""
     result = jobs.c.result if "result" in jobs.c else null()
-    return [in_the_open(jobs, text).label("in_the_open"), jobs.c.args, jobs.c.meta, result.label("result")]
-
-
-def confirmed(row: Row, text: str) -> bool:
-    if row["in_the_open"]:
-        return True
-    shown = payloads.masked(row["args"], row["meta"], row["result"])[:2]
-    return any(text.lower() in word.lower() for word in _words([value for value in shown if value is not None]))
+    return [jobs.c.id, _in_the_open(jobs, text).label("in_the_open"), jobs.c.args, jobs.c.meta, result.label("result")]
 
 
 def _as_in_json(text: str) -> str:
     return msgspec.json.encode(text).decode()[1:-1]
 
 
-def _plain(stored: ColumnElement[Any]) -> ColumnElement[str]:
-    """JSON is stored as it was sent, and some senders write every letter beyond ASCII as an escape."""
-    sent = cast(stored, Text)
-    return case((func.strpos(sent, "\\u") > 0, cast(cast(stored, JSONB), Text)), else_=sent)
-
-
-def _words(value: Any) -> Iterator[str]:
+def _holds(value: Any, text: str) -> bool:
     if isinstance(value, dict):
-        yield from value
-        yield from _words(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _words(item)
-    else:
-        yield value if isinstance(value, str) else payloads.as_json(value)
+        return any(text in key.lower() or _holds(item, text) for key, item in value.items())
+    if isinstance(value, list):
+        return any(_holds(item, text) for item in value)
+    return text in (value if isinstance(value, str) else payloads.as_json(value)).lower()

@@ -16,7 +16,7 @@ from jobyard import checks
 from jobyard.errors import InvalidInput
 from jobyard.info import STATES, UNFINISHED
 from jobyard.operations.bulk import VERBS, Action, Bulk, get_bulk
-from jobyard.operations.dead_letters import DeadFilter, list_causes
+from jobyard.operations.dead_letters import DeadFilter, find_dead_letters, list_causes
 from jobyard.operations.jobs import JobFilter, among, find_jobs
 from jobyard.operations.reading import fetch, in_state
 from jobyard.store.database import Pool
@@ -55,7 +55,10 @@ async def count_bulk(
         about, chosen = f"chosen {'dead letters' if which.dead_only else 'jobs'}", _ticked(which)
     else:
         if isinstance(which, DeadFilter):
-            conditions = [any_job.c.dead_letter, *which.conditions(any_job)]
+            conditions = [any_job.c.dead_letter, *which.exact(any_job)]
+            if which.jobs.search:
+                found = await find_dead_letters(pool, which, limit=MOST_JOBS, time_limit=_PATIENCE)
+                conditions, partial = [*conditions, among(any_job, found.items)], found.next is not None
         elif which.search:
             found = await find_jobs(pool, which, limit=MOST_JOBS, time_limit=_PATIENCE)
             conditions, partial = [among(any_job, found.items), *which.exact(any_job)], found.next is not None

@@ -135,8 +135,11 @@ class Snapshots:
         self._taker = taker
         self._percent = 100.0
         self._quick = Cached(lambda: take_census(pool, self._percent))
+        self.changes = 0
+        """How often this process has said that it changed something."""
 
     def outdate(self) -> None:
+        self.changes += 1
         self._quick.outdate()
 
     async def take(self) -> Snapshot:

@@ -3,20 +3,20 @@
 from litestar import get, post
 from litestar.di import NamedDependency
 
-from jobyard.operations.dead_letters import DeadFilter, list_causes, list_dead_letters
+from jobyard.operations.dead_letters import Causes, DeadFilter, causes_among, list_causes, list_dead_letters
+from jobyard.operations.jobs import JobSummary
+from jobyard.operations.reading import Listing
 from jobyard_web.console import bulk
-from jobyard_web.console.jobs import filter_of
+from jobyard_web.console.jobs import filter_of, time_limit_of
 from jobyard_web.console.view import Html, Page, View
 
 
 @get("/dead-letters")
 async def dead_letters(view: NamedDependency[View]) -> Html:
     wanted = _filter_of(view)
-    listing = await list_dead_letters(view.pool, wanted, after=view.param("after"))
-    if not view.polling:
-        view.backend.causes.outdate()  # Open tabs share one count, but whoever has just acted sees the effect.
-    causes = await (list_causes(view.pool, wanted) if wanted.to_json() else view.backend.causes.get())
-    return await view.render("dead_letters/page.html", wanted=wanted, listing=listing, causes=causes)
+    listing = await list_dead_letters(view.pool, wanted, after=view.param("after"), time_limit=time_limit_of(view))
+    causes, live = await _causes(view, wanted, listing), not wanted.jobs.search
+    return await view.render("dead_letters/page.html", wanted=wanted, listing=listing, causes=causes, live=live)
 
 
 @post("/dead-letters/retry")
@@ -27,6 +27,18 @@ async def retry(view: NamedDependency[View]) -> Html:
 @post("/dead-letters/delete")
 async def delete(view: NamedDependency[View]) -> Html:
     return await bulk.begin(view, "delete", _filter_of(view))
+
+
+async def _causes(view: View, wanted: DeadFilter, listing: Listing[JobSummary]) -> Causes:
+    if not listing.items:
+        return Causes([], 0, 0)
+    later = view.param("after") is not None
+    if wanted.jobs.search and (later or listing.searched or not listing.next):
+        # The page holds all that there is time to find.
+        return await causes_among(view.pool, [job.id for job in listing.items], partial=later or bool(listing.next))
+    if wanted.jobs.search or not (await view.look()).large:
+        return await list_causes(view.pool, wanted, time_limit=time_limit_of(view))
+    return await view.backend.causes(wanted, view.backend.snapshots.changes).recent()
 
 
 def _filter_of(view: View) -> DeadFilter:

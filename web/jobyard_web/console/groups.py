@@ -18,12 +18,12 @@ from jobyard_web.console.view import Html, Page, View
 @get("/groups")
 async def groups(view: NamedDependency[View]) -> Html:
     if key := view.param("key"):
-        group, line = await get_group(view.pool, key), await backlog(view.pool, key)
+        group, line = await get_group(view.pool, key), await backlog(view.pool, key, after=view.param("after"))
         holder = wait = None
         with suppress(NotFound):  # It may finish and be gone between the two reads.
             holder = group.holder and await get_job(view.pool, group.holder.id)
             wait = holder and await why_waiting(view.pool, holder)
-        return await view.render("groups/group.html", group=group, backlog=line, detail=holder, wait=wait)
+        return await view.render("groups/group.html", group=group, line=line, detail=holder, wait=wait)
     return await view.render(
         "groups/list.html",
         locked=await locked_groups(view.pool, after=view.param("locked_after"), limit=20),

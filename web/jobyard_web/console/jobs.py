@@ -21,6 +21,10 @@ def filter_of(view: View) -> JobFilter:
     )
 
 
+def time_limit_of(view: View) -> float:
+    return LONG_LOOK if view.param("look") == "further" else QUICK_LOOK
+
+
 @get("/jobs")
 async def jobs(view: NamedDependency[View]) -> Html:
     # A trace id, or a UUID among the arguments, looks just like an id.
@@ -29,11 +33,10 @@ async def jobs(view: NamedDependency[View]) -> Html:
     with suppress(InvalidInput, NotFound):
         return view.redirect(f"/workflows/{(await get_workflow(view.pool, view.param('q') or '')).id}")
     wanted = filter_of(view)
-    patient = view.param("look") == "further"
-    time_limit = LONG_LOOK if patient else QUICK_LOOK
+    time_limit = time_limit_of(view)
     listing = await list_jobs(view.pool, wanted, after=view.param("after"), time_limit=time_limit)
     # A page that is costly to make is not made again and again.
-    live = not (wanted.search or listing.searched or patient)
+    live = not (wanted.search or listing.searched or time_limit == LONG_LOOK)
     return await view.render("jobs/list.html", wanted=wanted, listing=listing, states=STATES, live=live)
 
 
