@@ -32,6 +32,7 @@ DEEDS = {
     "queue.resume": "Resumed queue",
     "queue.limit": "Limited queue",
     "queue.unlimit": "Removed the limit of queue",
+    "queue.bound": "Set the bound of queue",
     "key.limit": "Limited key",
     "key.unlimit": "Removed the limit of key",
     "group.retry": "Retried the culprit of group",
@@ -47,6 +48,7 @@ DEEDS = {
     "workflow.cancel": "Cancelled workflow",
     "worker.quiet": "Quieted worker",
     "worker.resume": "Resumed worker",
+    "worker.terminate": "Ended worker",
     "bulk.stop": "Stopped bulk action",
     "user.add": "Added user",
     "user.role": "Changed the role of user",
@@ -94,6 +96,8 @@ class AuditEntry:
         detail = self.detail
         if self.action.endswith(".limit"):
             return f"to {figures(detail.get('concurrency'), detail.get('rate'), detail.get('per'))}"
+        if "max_depth" in detail:
+            return f"to {count(detail['max_depth'], 'job')}" if detail["max_depth"] else "to none"
         if "role" in detail:
             return f"({detail['role']})"
         if "seconds" in detail:

@@ -140,7 +140,14 @@ class LeasedAttempts:
 
 def policy_in(options: Mapping[str, Any]) -> Retry:
     """No job type is at hand, so whatever the job leaves open is jobyard's default."""
-    return Retry.from_json(options["retry"]).over(DEFAULT) if "retry" in options else DEFAULT
+    try:
+        return Retry.from_json(options["retry"]).over(DEFAULT) if "retry" in options else DEFAULT
+    except (InvalidInput, TypeError):  # Written by a later release, say. Its first failure keeps it for an operator.
+        return Retry(max_attempts=1).over(DEFAULT)
+
+
+def _policy(job: Row) -> Retry:
+    return policy_in(msgspec.json.decode(job["options"] or "{}"))
 
 
 def _waited(job: Row) -> float:
@@ -149,13 +156,6 @@ def _waited(job: Row) -> float:
 
 def _trace_id(span: Span | None) -> str | None:
     return tracing.trace_id_of(span) if span else None
-
-
-def _policy(job: Row) -> Retry:
-    try:
-        return policy_in(msgspec.json.decode(job["options"] or "{}"))
-    except (InvalidInput, TypeError):  # Written by a later release, say. Its first failure keeps it for an operator.
-        return Retry(max_attempts=1).over(DEFAULT)
 
 
 def _lapse(job: Row, policy: Retry) -> Outcome:

@@ -1,7 +1,7 @@
 """Lists of jobs and of dead letters, and actions on all that a filter picks."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import UUID
 
@@ -9,9 +9,10 @@ from sqlalchemy import func, select
 
 from jobyard import checks
 from jobyard.errors import NotFound
+from jobyard.operations.bulk import Action, get_bulk
 from jobyard.operations.reading import fetch, in_state
-from jobyard.store import actions, leases
-from jobyard.store.audit import Operator
+from jobyard.operations.selection import Ticked, count_bulk
+from jobyard.store import actions, bulk, leases
 from jobyard.store.tables import live_job
 from jobyard_web.ojs import reads, render, values
 from jobyard_web.ojs.errors import invalid, unsupported
@@ -92,13 +93,13 @@ async def delete_silently(request: Request) -> Reply:
 async def retry_many(request: Request) -> Reply:
     """Retry the jobs that a filter picks. With no state in it, those are dead letters."""
     wanted = _confirmed(request)
-    return await _apply(request, "retry", Selection(wanted, "filter", dead=not wanted.state), actions.retry_jobs)
+    return await _apply(request, "retry", Selection(wanted, "filter", dead=not wanted.state))
 
 
 @routes.on("POST /admin/dead-letter/retry", takes=BulkRequest)
 async def retry_dead_letters(request: Request) -> Reply:
     """Retry the dead letters that a filter picks."""
-    return await _apply(request, "retry", _dead_among(request), actions.retry_jobs)
+    return await _apply(request, "retry", _dead_among(request))
 
 
 @routes.on("POST /admin/jobs/bulk/cancel", takes=BulkRequest)
@@ -106,13 +107,13 @@ async def cancel_many(request: Request) -> Reply:
     """Cancel the unfinished jobs that a filter picks."""
     chosen = Selection(_confirmed(request), "filter")
     chosen.conditions.append(chosen.table.c.finished_at.is_(None))
-    return await _apply(request, "cancel", chosen, actions.cancel_jobs)
+    return await _apply(request, "cancel", chosen)
 
 
 @routes.on("POST /admin/jobs/bulk/delete", "DELETE /admin/dead-letter", takes=BulkRequest)
 async def delete_many(request: Request) -> Reply:
     """Delete the dead letters that a filter picks."""
-    return await _apply(request, "delete", _dead_among(request), actions.delete_dead_letters)
+    return await _apply(request, "delete", _dead_among(request))
 
 
 def _filter(request: Request) -> JobFilter:
@@ -155,11 +156,15 @@ def _dead_among(request: Request) -> Selection:
     return Selection(wanted, "filter", dead=True)
 
 
-async def _apply(
-    request: Request, name: str, chosen: Selection, action: Callable[[Operator, list[UUID]], Awaitable[list[UUID]]]
-) -> Reply:
-    matched = done = 0
-    async for ids in chosen.stretches(request.pool):
-        matched += len(ids)
-        done += len(await action(request.operator, ids))
-    return Reply({"action": name, "matched": matched, "succeeded": done, "failed": matched - done})
+async def _apply(request: Request, action: Action, chosen: Selection) -> Reply:
+    """It is a bulk action like the console's, and goes on if the caller gives up waiting."""
+    ids = await chosen.oldest(request.pool)
+    done = 0
+    if ids:
+        counted = await count_bulk(request.pool, action, Ticked(ids, dead_only=chosen.table is live_job))
+        await bulk.start(request.operator, counted.id)
+        while (rest := await bulk.advance(request.pool, counted.id)) is not None:
+            await asyncio.sleep(rest)
+        done = (await get_bulk(request.pool, counted.id)).changed
+    counts = {"matched": len(ids), "succeeded": done, "failed": len(ids) - done}
+    return Reply({"action": action, **counts, "has_more": len(ids) == reads.MOST_COUNTED})

@@ -1,6 +1,6 @@
 """Jobs as whole rows, for `render`."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +15,6 @@ from jobyard_web.ojs.exchange import Page
 from jobyard_web.ojs.messages import JobFilter
 
 MOST_COUNTED = 100_000
-_STRETCH = 1000
 _JOBS = """
     SELECT j.*, (SELECT name FROM jobyard.worker WHERE id = j.worker_id) AS holder,
            CASE WHEN j.state = 'active' THEN (SELECT lease FROM jobyard.live_job WHERE id = j.id) END AS lease
@@ -64,11 +63,7 @@ class Selection:
         rows = await jobs(pool, ids)
         return [rows[job_id] for job_id in ids if job_id in rows], total
 
-    async def stretches(self, pool: Pool) -> AsyncIterator[list[UUID]]:
-        """Their ids, newest first, so that jobs which arrive meanwhile cannot keep it going."""
-        job_id = self.table.c.id
-        before: ColumnElement[bool] = true()
-        chosen = select(job_id).where(*self.conditions).order_by(job_id.desc()).limit(_STRETCH)
-        while rows := await fetch(pool, chosen.where(before), deadline=60):
-            yield [row[0] for row in rows]
-            before = job_id < rows[-1][0]
+    async def oldest(self, pool: Pool) -> list[UUID]:
+        """The ids of up to `MOST_COUNTED` of them."""
+        chosen = select(self.table.c.id).where(*self.conditions).order_by(self.table.c.seq).limit(MOST_COUNTED)
+        return [row[0] for row in await fetch(pool, chosen, deadline=60)]
