@@ -17,6 +17,7 @@ REASONS = {
     "crashed": "Its worker died, and it must not restart after a crash.",
     "keeps_crashing": "It kept killing its workers.",
     "skipped": "It is a callback that did not apply.",
+    "replaced": "A newer job with the same unique key took its place.",
     "workflow_cancelled": "Its workflow, or a step before it, was cancelled.",
 }
 
