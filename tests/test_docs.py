@@ -35,7 +35,9 @@ def write(folder, name):
 def test_the_examples_run(name, url, tmp_path):
     path = write(tmp_path, name)
     environment = os.environ | {"JOBYARD_DATABASE_URL": url}
-    done = subprocess.run([sys.executable, "-c", RUN, path.stem], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", RUN, path.stem], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 

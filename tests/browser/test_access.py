@@ -80,6 +80,7 @@ async def test_a_mounted_console_keeps_everything_under_its_path(framework, host
 
     await page.goto(f"{console}/queues")
     await sign_in(page, "admin")
+    await page.get_by_role("link", name="Pause mail").click()
     await page.get_by_role("button", name="Pause mail").click()
     await expect(page.locator("#notice")).to_contain_text("Paused mail")
     assert page.url == f"{console}/queues"
@@ -109,7 +110,7 @@ async def test_the_host_app_says_who_is_asking(host, page, url, yard):
     await page.context.add_cookies([{"name": "role", "value": "operator", "url": address}])
     await page.goto(f"{address}{ROOT}/queues")
     await expect(page.locator("#who")).to_have_text("<b>staff</b> operator")
-    await expect(page.get_by_role("button", name="Pause mail")).to_be_visible()
+    await expect(page.get_by_role("link", name="Pause mail")).to_be_visible()
     assert (await page.request.get(f"{address}{ROOT}/login")).status == 404
     await page.context.clear_cookies()
     await expect(page).to_have_url(f"{address}/door?next=%2Fadmin%2Fjobs%2Fqueues")
