@@ -12,26 +12,21 @@ import importlib.util
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
-from urllib.parse import urlsplit
 
-from jobyard import checks, config_file, secret_names
+from jobyard import checks, config_file, readers, secret_names
 from jobyard.config_file import ConfigFile, Entry
-from jobyard.durations import format_duration, parse_duration
 from jobyard.errors import InvalidInput
+from jobyard.readers import MAX_CONCURRENCY, Reader, duration, one_of, switch, text, whole_number
 
 log = logging.getLogger("jobyard")
 
 T = TypeVar("T")
-Reader = Callable[[object, str], T]
-MAX_CONCURRENCY = 100_000
 _made: dict[str, "Setting[Any]"] = {}
 # Ours that belong in no file, and what Kubernetes sets in every pod for a service whose name starts with jobyard.
 _NOT_SETTINGS = re.compile(r"JOBYARD_(CONFIG|POSTGRES_BIN|PASSWORD|TOKEN|(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+))")
@@ -41,7 +36,6 @@ _NOT_SETTINGS = re.compile(r"JOBYARD_(CONFIG|POSTGRES_BIN|PASSWORD|TOKEN|(\w+_)?
 class Setting(Generic[T]):
     name: str
     read: Reader[T]
-    """Takes the value, as text or as its own type, and what to call it in an error."""
     default: str | None
     help: str
     secret: bool = False
@@ -148,108 +142,15 @@ def _warn_if_unknown(variable: str) -> None:
     log.warning("The variable %s is not a setting, so it has no effect. %s", checks.shown(variable), advice)
 
 
-def whole_number(low: int, high: int) -> Reader[int]:
-    def read(value: object, what: str) -> int:
-        if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,19}\s*", value):
-            value = int(value)
-        return checks.integer(value, what, low, high)
-
-    return read
-
-
-def duration(at_least: float) -> Reader[timedelta]:
-    def read(value: object, what: str) -> timedelta:
-        length = checks.duration(parse_duration(value, what) if isinstance(value, str) else value, what)
-        if length.total_seconds() < at_least:
-            raise InvalidInput(f"{what} must be at least {format_duration(at_least)}.")
-        return length
-
-    return read
-
-
-def one_of(*choices: str) -> Reader[str]:
-    return lambda value, what: checks.choice(str(value).strip().lower(), what, choices)
-
-
-def switch(value: object, what: str) -> bool:
-    yes, no = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-    return one_of(*yes, *no)(value, what) in yes
-
-
-def text(value: object, what: str) -> str:
-    return checks.key(value.strip() if isinstance(value, str) else value, what)
-
-
-def _url(value: object, what: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InvalidInput(f"{what} must be a URL such as postgresql://user:password@host/database.")
-    return value.strip()
-
-
-def _schema(value: object, what: str) -> str:
-    # Folded as PostgreSQL folds a bare name. Notification channels add to it, and hold only 63 bytes.
-    name = text(value, what).lower()
-    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,47}", name):
-        raise InvalidInput(
-            f"{what} cannot be {checks.shown(value)}. "
-            "Use up to 48 letters, digits and underscores, and start with neither a digit nor pg_."
-        )
-    return name
-
-
-def _queues(value: object, what: str) -> dict[str, int | None]:
-    pairs: list[tuple[object, object]]
-    if isinstance(value, str):
-        entries = re.sub(r"\s*[=:]\s*", "=", value.lower()).replace(",", " ").split()
-        pairs = [(name, limit if sign else None) for name, sign, limit in (e.partition("=") for e in entries)]
-    elif isinstance(value, dict):
-        pairs = list(value.items())
-    else:
-        pairs = [(name, None) for name in checks.items(value, what)]
-    read_limit = whole_number(1, MAX_CONCURRENCY)
-    queues = {
-        checks.queue_name(name): None if limit is None else read_limit(limit, f"The concurrency of {name}")
-        for name, limit in pairs
-    }
-    if not queues or len(queues) < len(pairs):
-        raise InvalidInput(f"{what} must name at least one queue, and each only once, as in mail=5,reports.")
-    return queues
-
-
-def _schedule_names(value: object, what: str) -> tuple[str, ...]:
-    names = value.replace(",", " ").split() if isinstance(value, str) else checks.items(value, what)
-    return tuple(checks.type_name(name, "schedule") for name in names)
-
-
-def _flags(value: object, what: str) -> object:
-    if callable(value):
-        return value
-    return checks.flags([f.strip() for f in value.split(",") if f.strip()] if isinstance(value, str) else value, what)
-
-
-def _host_and_port(value: object, what: str) -> str:
-    address = text(value, what).lower()
-    found = re.fullmatch(r"(?:[a-z0-9_.-]+|\[[0-9a-f]*:[0-9a-f:.]+\])(?::([1-9][0-9]{0,4}))?", address)
-    with suppress(ValueError):  # from a port or an IPv6 address that cannot be
-        if found and urlsplit(f"//{address}").port != 0:
-            return address
-    raise InvalidInput(f"{what} cannot be {checks.shown(value)}. Give a host, as in 10.0.0.5, web1:9464 or [fd00::5].")
-
-
-def _field_names(value: object, what: str) -> tuple[str, ...]:
-    names = value.split(",") if isinstance(value, str) else checks.items(value, what)
-    return tuple(filter(None, (secret_names.words(str(name)) for name in names)))
-
-
 ACTOR = Setting("actor", text, None, "The name under which the audit trail records actions. By default, user@host.")
-DATABASE_URL = Setting("database_url", _url, None, "The database.", secret=True, also="DATABASE_URL")
-SCHEMA = Setting("schema", _schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
+DATABASE_URL = Setting("database_url", readers.url, None, "The database.", secret=True, also="DATABASE_URL")
+SCHEMA = Setting("schema", readers.schema, "jobyard", "The PostgreSQL schema that holds jobyard's tables.")
 CONCURRENCY = Setting(
     "concurrency", whole_number(1, MAX_CONCURRENCY), "10", "How many jobs run at once, over all queues."
 )
 QUEUES = Setting(
     "queues",
-    _queues,
+    readers.queues,
     None,
     "The queues to serve, each with an optional concurrency: mail=5,reports. "
     "By default, those of the worker's job types and their schedules.",
@@ -273,12 +174,14 @@ RETENTION = Setting(
     None,
     "How long finished jobs are kept. It is saved in the database, for all workers, and starts as 7d.",
 )
-FORBIDDEN_FLAGS = Setting("forbidden_flags", _flags, None, "The worker leaves jobs with any of these flags: gpu,eu.")
+FORBIDDEN_FLAGS = Setting(
+    "forbidden_flags", readers.flags, None, "The worker leaves jobs with any of these flags: gpu,eu."
+)
 REGISTER_SCHEDULES = Setting(
     "register_schedules", switch, "true", "Whether the worker registers the schedules of its code and settings file."
 )
 EXCLUDE_SCHEDULES = Setting(
-    "exclude_schedules", _schedule_names, None, "The schedules that the worker leaves out: digest,sync."
+    "exclude_schedules", readers.schedule_names, None, "The schedules that the worker leaves out: digest,sync."
 )
 SCHEDULE_TIMEOUT = Setting(
     "schedule_timeout",
@@ -307,7 +210,7 @@ METRICS_PORT = Setting(
 )
 METRICS_ADDRESS = Setting(
     "metrics_address",
-    _host_and_port,
+    readers.host_and_port,
     None,
     "The HOST or HOST:PORT at which Prometheus is told to find the worker, if not the one that it listens on.",
 )
@@ -319,8 +222,12 @@ LOG_LEVEL = Setting(
     "The least level that is logged: debug, info, warning, error or critical.",
 )
 LOG_JOBS = Setting("log_jobs", switch, "false", "Whether the worker logs a line at the end of each attempt.")
-MASK_NAMES = Setting("mask_names", _field_names, None, "More names whose values are masked, also within longer ones.")
-MASK_EXEMPT = Setting("mask_exempt", _field_names, None, "Whole names whose values are never masked: page_token,pin.")
+MASK_NAMES = Setting(
+    "mask_names", readers.field_names, None, "More names whose values are masked, also within longer ones."
+)
+MASK_EXEMPT = Setting(
+    "mask_exempt", readers.field_names, None, "Whole names whose values are never masked: page_token,pin."
+)
 TRACE_MODE = Setting(
     "trace_mode",
     one_of("link", "child"),

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 import yaml
 
-from jobyard.settings import duration
+from jobyard.readers import duration
 from tests.support import eventually
 from tests.support.processes import ROOT
 

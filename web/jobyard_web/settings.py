@@ -5,7 +5,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
-from jobyard.settings import Setting, duration, switch, text, whole_number
+from jobyard.readers import duration, switch, text, whole_number
+from jobyard.settings import Setting
 
 
 def entries(value: object, what: str) -> tuple[str, ...]:

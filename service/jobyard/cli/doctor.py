@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from jobyard import settings
+from jobyard import readers
 from jobyard.cli.flags import database_flags
 from jobyard.operations.doctor import examine
 from jobyard.operations.payloads import as_json
@@ -26,7 +26,7 @@ def doctor(database_url: str | None, schema: str | None, long_after: str, strict
 
     Run it with a worker's environment, so that it takes the same way to the database and the collector.
     """
-    seconds = settings.duration(0)(long_after, "--long-after").total_seconds()
+    seconds = readers.duration(0)(long_after, "--long-after").total_seconds()
     logging.getLogger("opentelemetry").addHandler(logging.NullHandler())  # The exporters would log each retry.
     findings = asyncio.run(examine(Database.at(database_url, schema), long_after=seconds))
     bad = any(each.status == "failed" or (strict and each.status == "warning") for each in findings)

@@ -15,7 +15,7 @@ from jobyard.errors import InvalidInput
 from jobyard.operations.limits import figures
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch
 from jobyard.operations.wording import count
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard.store.audit import Via
 from jobyard.store.database import Pool
 from jobyard.store.tables import audit, audit_retention

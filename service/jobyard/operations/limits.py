@@ -10,7 +10,7 @@ from jobyard.durations import format_duration, parse_duration
 from jobyard.errors import InvalidInput
 from jobyard.limit import Limit
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard.store.database import Pool
 from jobyard.store.tables import job_limit, queue
 

@@ -78,8 +78,8 @@ class Engine:
             "concurrency": config.concurrency,
             "queues": config.queues,
             "types": sorted(program.handlers),
+            "metrics_address": metrics_address,
         }
-        about["metrics_address"] = metrics_address
         self.heartbeat = Heartbeat(database, self.slots, config.lost_after, about, self._flags, self)
         self.claimer: Claimer = Claimer(
             *(claims, program.handlers, self.slots, self.completer, self.heartbeat),

@@ -13,7 +13,7 @@ from jobyard.operations.bulk import SKIPS, VERBS, Action, Bulk, get_bulk, list_b
 from jobyard.operations.dead_letters import DeadFilter
 from jobyard.operations.jobs import JobFilter
 from jobyard.operations.selection import Ticked, count_bulk
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard.store import bulk
 from jobyard_web.console.jobs import filter_of
 from jobyard_web.console.view import Html, View

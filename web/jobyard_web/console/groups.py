@@ -10,7 +10,7 @@ from jobyard.operations.groups import backlog, backlog_extent, get_group, locked
 from jobyard.operations.jobs import get_job
 from jobyard.operations.waiting import why_waiting
 from jobyard.operations.wording import count
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 

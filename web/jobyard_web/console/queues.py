@@ -7,7 +7,7 @@ from jobyard.operations.jobs import JobFilter
 from jobyard.operations.reading import Listing
 from jobyard.operations.snapshot import Snapshot
 from jobyard.operations.verdicts import verdicts
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard_web.console import controls
 from jobyard_web.console.charts import sparkline
 from jobyard_web.console.view import Html, Page, View

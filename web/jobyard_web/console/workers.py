@@ -4,7 +4,7 @@ from litestar import get, post
 from litestar.di import NamedDependency
 
 from jobyard.operations.workers import running_jobs
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 

@@ -6,7 +6,7 @@ from litestar.params import FromPath
 
 from jobyard.operations.wording import count
 from jobyard.operations.workflows import STATES, children, get_step, get_workflow, graph, list_workflows
-from jobyard.settings import whole_number
+from jobyard.readers import whole_number
 from jobyard.store import workflows as store
 from jobyard_web.console.view import Html, Page, View
 
