@@ -40,16 +40,18 @@ async def test_with_a_login_every_route_needs_a_token_and_every_change_an_operat
         assert (reply.status_code == 403) == (method != "GET"), path
 
 
-async def test_an_operator_gets_arguments_as_they_are_and_a_viewer_never_sees_a_secret(caller, tokens, sql):
+async def test_only_a_worker_gets_secret_arguments_and_only_an_operator_a_whole_result(caller, tokens, sql):
     viewer, operator = (caller(Authorization=tokens[role]) for role in ("viewer", "operator"))
     secret = {"args": [{"password": "hunter22"}], "meta": {"note": "hunter22"}}
     flow = await operator("POST /workflows", {"type": "group", "jobs": [step("a", **secret), step("b", **secret)]})
     own = await operator("POST /jobs", step("c", **secret, x_api_key="hunter22"))
     await operator("POST /cron", {"name": "n", "cron": "@daily", **step("d", **secret)})
     done, dead = await operator.fetch(count=2)
-    assert done["args"] == (await operator.get(done))["args"] == secret["args"]
+    assert done["args"] == secret["args"]
+    assert "hunter22" not in str(await operator.get(done))
     await operator(f"PUT /jobs/{dead['id']}/progress", {"data": {"at": "hunter22"}, "checkpoint": {"at": "hunter22"}})
     await operator.ack(done, result="used hunter22")
+    assert (await operator.get(done))["result"] == "used hunter22"
     await operator.nack(dead, message="hunter22", retryable=False)
 
     jobs = [f"/jobs/{done['id']}", f"/admin/jobs/{own['id']}", f"/jobs/{dead['id']}/progress", "/admin/jobs"]

@@ -44,7 +44,8 @@ async def test_every_action_refuses_another_sites_request(http, sql):
     ):
         for path in actions:
             assert (await http.post(f"{path}?queue=mail", headers=headers)).status_code == 403, (headers, path)
-    assert (await http.get("/queues/pause?queue=mail")).status_code == 405
+    assert (await http.get("/queues/resume?queue=mail")).status_code == 405
+    assert (await http.get("/queues/pause?queue=mail")).status_code == 200  # only the form
     assert await sql.fetchval("SELECT count(*) FROM jobyard.queue") == 0
 
 

@@ -55,7 +55,7 @@ async def list_all(request: Request) -> Reply:
     """List the schedules, those in workers' code included."""
     page = request.page(1000)
     found = [schedule for schedule in await schedules.find_all(request.pool) if schedule.status != "deleted"]
-    entries = [_shown(schedule, request) for schedule in page.of(found)]
+    entries = [_shown(schedule) for schedule in page.of(found)]
     return Reply({**dict.fromkeys(("crons", "cron_jobs", "entries"), entries), "pagination": page.describe(len(found))})
 
 
@@ -89,13 +89,13 @@ async def _enable(request: Request, name: str, enabled: bool | None) -> None:
 
 
 async def _entry(request: Request, name: str) -> dict[str, Any]:
-    entry = _shown(await schedules.get(request.pool, name), request)
+    entry = _shown(await schedules.get(request.pool, name))
     return {**entry, "cron": entry, "cron_job": entry}
 
 
-def _shown(schedule: ScheduleInfo, request: Request) -> dict[str, Any]:
+def _shown(schedule: ScheduleInfo) -> dict[str, Any]:
     stored = as_list(values.encode(schedule.args).decode())
-    args = msgspec.Raw(stored) if request.sees_secrets else payloads.masked(stored)[0]
+    args = payloads.masked(stored)[0]
     job = {"type": schedule.type, "args": args, "options": {"queue": schedule.queue}}
     return values.present(
         {

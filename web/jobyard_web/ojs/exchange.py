@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
 from uuid import UUID
 
@@ -62,9 +62,9 @@ class Request:
         return Operator(self.pool, identity_of(self.scope).name, "api")
 
     @property
-    def sees_secrets(self) -> bool:
-        """Whoever may fetch a job gets its arguments anyway."""
-        return identity_of(self.scope).role == "operator"
+    def unmasked(self) -> Literal["nothing", "result"]:
+        """A producer needs its job's result as it is. Only a worker needs the arguments, and it fetches them."""
+        return "result" if identity_of(self.scope).role == "operator" else "nothing"
 
     @property
     def from_sdk(self) -> bool:

@@ -68,7 +68,7 @@ async def retry(request: Request) -> Reply:
 
 
 async def job_reply(request: Request, job_id: UUID) -> Reply:
-    return Reply(render.dual(render.job(await reads.job(request.pool, job_id), secrets=request.sees_secrets)))
+    return Reply(render.dual(render.job(await reads.job(request.pool, job_id), unmasked=request.unmasked)))
 
 
 def warning_headers(accepted: Accepted) -> dict[str, str]:
@@ -87,7 +87,7 @@ async def _enqueue(request: Request, incoming: list[Incoming]) -> tuple[list[dic
     shown = []
     for job, result in pairs:
         if result.id in rows:
-            fields = render.job(rows[result.id], secrets=request.sees_secrets)
+            fields = render.job(rows[result.id], unmasked=request.unmasked)
         else:
             fields = render.new_job(job, accepted.now, job.run_at or accepted.now + timedelta(seconds=job.delay or 0))
             if result.duplicate:  # with one that finished so long ago that history has dropped it

@@ -125,7 +125,7 @@ async def _listing(request: Request, chosen: Selection, key: Any) -> Reply:
     order = values.checked("order", checks.choice, request.query.get("order", "desc"), "It", ("asc", "desc"))
     keys = [getattr(column, order)() for column in (key, chosen.table.c.id)]
     rows, total = await chosen.page(request.pool, page, keys)
-    jobs = [render.job(row, secrets=request.sees_secrets) for row in rows]
+    jobs = [render.job(row, unmasked=request.unmasked) for row in rows]
     # A list can be large, so the admin extension's name for it goes only there.
     return Reply({"items" if "/admin/" in request.scope["path"] else "jobs": jobs, "pagination": page.describe(total)})
 

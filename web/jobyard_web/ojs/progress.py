@@ -1,6 +1,5 @@
 """The progress extension."""
 
-from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -53,10 +52,8 @@ async def get(request: Request) -> Reply:
 
 async def _progress(request: Request, job_id: UUID) -> Reply:
     row = await reads.job(request.pool, job_id)
-    stored: Any = msgspec.json.decode(row["progress"] or "{}", type=dict[str, msgspec.Raw])
-    if not request.sees_secrets:
-        stored = payloads.masked(row["progress"] or "{}", as_list(row["args"]), row["meta"])[0]
-        stored = stored if isinstance(stored, dict) else {}
+    stored = payloads.masked(row["progress"] or "{}", as_list(row["args"]), row["meta"])[0]
+    stored = stored if isinstance(stored, dict) else {}
     done = 1.0 if stored and row["state"] == "completed" else stored.get("fraction")
     said = {name: stored.get(name) for name in ("message", "data", "updated_at")}
     return Reply({"job_id": str(job_id), "state": render.state_of(row), "progress": done, **said})

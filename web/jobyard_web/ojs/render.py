@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
@@ -11,6 +11,8 @@ from jobyard.arguments import as_list
 from jobyard.operations import payloads
 from jobyard.store.new_job import NewJob
 from jobyard_web.ojs import policies, values
+
+Unmasked = Literal["nothing", "result", "everything"]
 
 _USED_UP = ("failed", "timed_out", "cancelled")
 
@@ -48,8 +50,8 @@ def state_of(row: Mapping[str, Any]) -> str:
     return "cancelled" if row.get("cancel_requested_at") and row.get("lease") else str(row["state"])
 
 
-def job(row: Mapping[str, Any], *, secrets: bool) -> dict[str, Any]:
-    """From a row of `live_job` or `any_job`. Without `secrets`, whatever looks like one is masked."""
+def job(row: Mapping[str, Any], *, unmasked: Unmasked) -> dict[str, Any]:
+    """From a row of `live_job` or `any_job`. Whatever else looks secret is masked."""
     get, state = row.get, state_of(row)
     options = _OPTIONS.decode(row["options"] or "{}")
     retry = policies.show_retry(bytes(options.retry), options.discard)
@@ -83,7 +85,7 @@ def job(row: Mapping[str, Any], *, secrets: bool) -> dict[str, Any]:
         fields |= _history(row, state)
     if state in ("completed", "cancelled", "discarded"):
         fields |= _ending(row, state)
-    return _payloads(row, bytes(options.ojs).decode(), secrets) | values.present(fields)
+    return _payloads(row, bytes(options.ojs).decode(), unmasked) | values.present(fields)
 
 
 def new_job(added: NewJob, now: datetime, run_at: datetime) -> dict[str, Any]:
@@ -98,18 +100,19 @@ def new_job(added: NewJob, now: datetime, run_at: datetime) -> dict[str, Any]:
         "meta": added.meta and values.encode(added.meta).decode(),
         "options": values.encode(added.options),
     }
-    return job(row, secrets=True)
+    return job(row, unmasked="everything")
 
 
-def _payloads(row: Mapping[str, Any], kept: str, secrets: bool) -> dict[str, Any]:
+def _payloads(row: Mapping[str, Any], kept: str, unmasked: Unmasked) -> dict[str, Any]:
     texts = {"args": as_list(row["args"]), "meta": row["meta"] or "{}"}
     for name, column in (("result", "result"), ("parent_results", "parent_results"), ("last_checkpoint", "saved")):
         if text := row.get(column):
             texts[name] = text
-    if secrets:
+    if unmasked == "everything":
         return (_FIELDS.decode(kept) if kept else {}) | {name: Raw(text) for name, text in texts.items()}
     unknown, *masked = payloads.masked(kept or "{}", *texts.values())
-    return (unknown if isinstance(unknown, dict) else {}) | dict(zip(texts, masked, strict=True))
+    shown = (unknown if isinstance(unknown, dict) else {}) | dict(zip(texts, masked, strict=True))
+    return shown | {"result": Raw(texts["result"])} if unmasked == "result" and "result" in texts else shown
 
 
 def _history(row: Mapping[str, Any], state: str) -> dict[str, Any]:

@@ -41,7 +41,7 @@ async def fetch(request: Request) -> Reply:
         if not rows:  # Those that it has got would otherwise sit out their leases.
             raise
     request.api.attempts.began(rows)
-    return Reply({"jobs": [render.job(row, secrets=True) | {"worker_id": worker.name} for row in rows]})
+    return Reply({"jobs": [render.job(row, unmasked="everything") | {"worker_id": worker.name} for row in rows]})
 
 
 async def _lease(request: Request, worker: Remote, most: int, seconds: float, rows: list[Row]) -> None:

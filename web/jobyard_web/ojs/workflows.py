@@ -70,7 +70,7 @@ async def _shown(request: Request, workflow_id: UUID) -> dict[str, Any]:
 
 def _step(index: int, step: StepInfo, row: Row, request: Request) -> dict[str, Any]:
     """History may have dropped its job."""
-    job = render.job(row, secrets=request.sees_secrets) if row else {}
+    job = render.job(row, unmasked=request.unmasked) if row else {}
     running = "active" if job.get("state") == "active" else "available"
     return values.present(
         {
