@@ -52,9 +52,12 @@ _VIEWS = (
     "/jobs?q=nothing+has+this",
     "/groups?key=group1",
     "/dead-letters?queue=q1",
+    "/dead-letters?q=refused",
     "/dead-letters?q=nothing+has+this",
     "/metrics",
 )
+# With less WAL allowed, filling spends its time on checkpoints.
+_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "8GB"}
 # Enough for a drain to outlast several counts of the jobs.
 _DRAINED = 1_500_000
 _NOOPS = """
@@ -144,16 +147,23 @@ async def drain(url, sql, count):
     return json.loads((await child.communicate())[0])["rate"]
 
 
+async def drain_watched(url, sql, folder, count):
+    async with console(url, folder) as http:
+        tabs = [asyncio.create_task(keep_open(http, address, place)) for place, address in enumerate(TABS)]
+        rate = await drain(url, sql, count)
+        for tab in tabs:
+            assert tab.cancel(), tab.exception()
+    return rate
+
+
 async def tabs_share(url, sql, folder, count, pairs):
-    """The drain rate with the tabs open, over that with no console."""
+    """The drain rate with the tabs open, over that with no console. They take turns to go first, so drift cancels."""
     shares = []
-    for _ in range(pairs):
-        alone = await drain(url, sql, count)
-        async with console(url, folder) as http:
-            tabs = [asyncio.create_task(keep_open(http, address, place)) for place, address in enumerate(TABS)]
-            watched = await drain(url, sql, count)
-            for tab in tabs:
-                assert tab.cancel(), tab.exception()
+    for pair in range(pairs):
+        if pair % 2:
+            watched, alone = await drain_watched(url, sql, folder, count), await drain(url, sql, count)
+        else:
+            alone, watched = await drain(url, sql, count), await drain_watched(url, sql, folder, count)
         print(f"{alone:,.0f} jobs/s alone, {watched:,.0f} with ten tabs open.", flush=True)
         shares.append(watched / alone)
     return median(shares)
@@ -179,11 +189,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="1 is five million finished jobs")
     parser.add_argument("--rounds", type=int, default=40, help="requests to each page")
-    parser.add_argument("--pairs", type=int, default=3, help="drains with and without open tabs")
+    parser.add_argument("--pairs", type=int, default=2, help="drains with and without open tabs")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        PrivateCluster(Path(folder), settings={"shared_buffers": "512MB"}) as cluster,
+        PrivateCluster(Path(folder), settings=_SETTINGS) as cluster,
     ):
         sys.exit(0 if asyncio.run(measure(cluster, Path(folder), options)) else 1)
 

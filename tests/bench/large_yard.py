@@ -1,7 +1,10 @@
 """Fills a database, with set-based SQL, as a week of heavy use would."""
 
+import asyncio
 from dataclasses import dataclass
 from pathlib import Path
+
+import asyncpg
 
 from jobyard import Client, chain, job, parallel
 
@@ -29,7 +32,10 @@ _FILL = Path(__file__).with_suffix(".sql")
 
 async def fill(url, sql, size):
     """Returns the id of a workflow that fans out, and of the job that joins it."""
-    await sql.execute(_FILL.read_text().format(**vars(size)))
+    shared, history, live = _FILL.read_text().format(**vars(size)).split("-- ----\n")
+    second = await asyncpg.connect(url)
+    await asyncio.gather(second.execute(shared + history), sql.execute(shared + live))
+    await second.close()
     async with Client(url) as yard:
         for _ in range(30):
             await yard.enqueue(chain(step.bind(n) for n in range(5)))

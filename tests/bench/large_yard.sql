@@ -1,4 +1,5 @@
--- Names in braces are the fields of Size.
+-- Names in braces are the fields of Size. The part before the first rule runs on each of two connections, which
+-- then take one of the other parts each.
 
 -- UUIDv7s, so that ids sort by time as real ones do.
 CREATE FUNCTION pg_temp.id(at timestamptz, kind integer, n integer) RETURNS uuid LANGUAGE sql AS $$
@@ -22,6 +23,7 @@ CREATE FUNCTION pg_temp.failure(n integer, at timestamptz) RETURNS jsonb LANGUAG
             'type', 'Error' || n % 7, 'message', 'order ' || n || ' was refused', 'traceback', repeat('x', 600))))
 $$;
 
+-- ----
 INSERT INTO jobyard.finished_job (
     id, seq, created_at, run_at, started_at, finished_at, attempt, crashes, priority, slot, lock_on_failure,
     state, queue, type, worker, trace_id, args)
@@ -30,6 +32,7 @@ SELECT pg_temp.id(at, 0, n), n, at, at, at, at, 1, 0, 0, (n - 1) * 8::bigint / {
        'bench', md5(n || 'trace'), pg_temp.args(n)
 FROM generate_series(1, {finished}) n, LATERAL (SELECT pg_temp.spread(n, {finished}, '167 hours')) t (at);
 
+-- ----
 -- They die as real ones do, so that whatever is derived from a failure is there too. One in a hundred locks a group.
 INSERT INTO jobyard.live_job (
     id, created_at, run_at, attempt, state, queue, type, args, attempts, group_key, holds_group, lock_on_failure)

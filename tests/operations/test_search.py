@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from jobyard.operations import jobs
-from jobyard.operations.dead_letters import DeadFilter, list_dead_letters
+from jobyard.operations import dead_letters, jobs, payloads
+from jobyard.operations.dead_letters import DeadFilter, list_causes, list_dead_letters
 from jobyard.operations.jobs import JobFilter, count_jobs, find_jobs, list_jobs
-from tests.operations.scenes import echo, fail
+from jobyard.operations.selection import count_bulk
+from tests.operations.scenes import bury, echo, fail
 from tests.support import reaches, seconds
 
 TRACE, OTHER_TRACE = "4bf92f3577b34da6a3ce929d0e0e4736", "0af7651916cd43dd8448eb211c80319c"
@@ -83,3 +84,37 @@ async def test_a_filter_survives_json_and_pages_through_each_match_once(yard, po
             await yard.cancel(job_id)
         met, after = met + page.items, page.next
     assert met == [each.id for each in sent[1::2]][::-1]
+
+
+async def test_a_search_does_the_same_work_whether_or_not_its_text_is_in_secrets(yard, sql, pool, monkeypatch):
+    await bury(yard, sql, [echo.bind(n, api_token="hunter2") for n in range(5)])
+    masked, real = [], payloads.masked
+    monkeypatch.setattr(payloads, "masked", lambda *stored, **how: masked.append(stored) or real(*stored, **how))
+    for text in ("hunter", "nowhere"):
+        masked.clear()
+        await list_jobs(pool, JobFilter(search=text))
+        await list_dead_letters(pool, DeadFilter(JobFilter(search=text)))
+        assert len(masked) == 10, text
+
+
+@pytest.mark.parametrize("stretch", [3, 4, 500])
+async def test_a_search_that_is_out_of_time_goes_on_where_it_stopped(yard, sql, pool, monkeypatch, stretch):
+    monkeypatch.setattr("jobyard.operations.search._BATCH", 2)
+    monkeypatch.setattr(jobs, "FIRST_STRETCH", stretch)
+    monkeypatch.setattr(dead_letters, "STRETCH", stretch)
+    ids = await bury(yard, sql, [echo.bind("odd" if n % 2 else "even") for n in range(12)])
+    wanted = JobFilter(search="odd")
+    for listing, which in ((list_jobs, wanted), (list_dead_letters, DeadFilter(wanted))):
+        pages = [await listing(pool, which, time_limit=0)]
+        while pages[-1].next:
+            pages.append(await listing(pool, which, after=pages[-1].next, time_limit=0))
+        assert (pages[0].searched, [job.id for page in pages for job in page.items]) == (2, ids[1::2][::-1])
+
+
+async def test_causes_and_bulk_actions_take_dead_letters_by_their_arguments(yard, sql, pool, monkeypatch):
+    monkeypatch.setattr(dead_letters, "STRETCH", 2)
+    await bury(yard, sql, [echo.bind("odd" if n % 2 else "even", api_token="odd one") for n in range(6)])
+    wanted = DeadFilter(JobFilter(search="odd"))
+    whole, hurried = await list_causes(pool, wanted), await list_causes(pool, wanted, time_limit=0)
+    assert [(each.dead_letters, each.partial) for each in (whole, hurried)] == [(3, False), (1, True)]
+    assert (await count_bulk(pool, "delete", wanted)).total == 3

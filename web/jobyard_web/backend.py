@@ -18,6 +18,8 @@ from jobyard_web.census_taker import CensusTaker
 from jobyard_web.metrics import Scrapes
 from jobyard_web.upkeep import Upkeep
 
+CAUSES_KEPT = 15.0
+
 
 class Backend:
     """It connects when a request first needs to, so it works where start-up hooks never run."""
@@ -37,7 +39,7 @@ class Backend:
 
     def _causes(self, wanted: DeadFilter, _changes: int) -> Cached[Causes]:
         """Open tabs share one count. `Snapshots.changes` is in the key, so whoever has just acted sees the effect."""
-        return Cached(partial(list_causes, self.pool, wanted), at_least=10)
+        return Cached(partial(list_causes, self.pool, wanted), at_least=CAUSES_KEPT)
 
     def _history(self, period: str, queue: str, job_type: str) -> Cached[History]:
         return Cached(partial(read_history, self.pool, PERIODS[period], queue, job_type), at_least=3)

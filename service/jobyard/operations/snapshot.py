@@ -1,9 +1,11 @@
 """The state of every queue, at a moment."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Protocol
+from operator import itemgetter
+from typing import Any, Protocol
 
 from sqlalchemy import func, select
 
@@ -14,7 +16,7 @@ from jobyard.operations.census import Census, QueueCount, take_census
 from jobyard.operations.holds import Pause, limit_from
 from jobyard.operations.reading import DEADLINE, compiled, fetch
 from jobyard.operations.workers import WorkerInfo, list_workers
-from jobyard.store.database import Pool
+from jobyard.store.database import Pool, Row
 from jobyard.store.tables import job_limit, queue
 
 RECENT_MINUTES = 5
@@ -82,6 +84,8 @@ class Snapshot:
     """There are too many jobs to count while a request waits."""
     queues: list[QueueInfo]
     workers: list[WorkerInfo]
+    judged: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Verdicts by queue. Snapshots share it for as long as they share `queues`."""
 
     @property
     def stale(self) -> bool:
@@ -115,6 +119,11 @@ class Snapshot:
         return self.census.queues.get(queue, _NO_JOBS)
 
 
+def jobs_by_state(queues: Iterable[QueueInfo]) -> dict[str, int]:
+    counts = [queue.jobs for queue in queues]
+    return {state: sum(map(itemgetter(state), counts)) for state in UNFINISHED}
+
+
 class Taker(Protocol):
     """Takes the census in the background."""
 
@@ -135,6 +144,7 @@ class Snapshots:
         self._taker = taker
         self._percent = 100.0
         self._quick = Cached(lambda: take_census(pool, self._percent))
+        self._last: tuple[object, Snapshot] | None = None
         self.changes = 0
         """How often this process has said that it changed something."""
 
@@ -144,7 +154,7 @@ class Snapshots:
 
     async def take(self) -> Snapshot:
         # The cheap reads come first. When the database is down they fail, and nobody queues for the census.
-        rows = {row["name"]: row for row in await fetch(self._pool, _QUEUES)}
+        rows = await fetch(self._pool, _QUEUES)
         workers = await list_workers(self._pool)
         [(moment, size)] = await self._pool.fetch(_NOW_AND_SIZE, deadline=DEADLINE)
         large, census = size > QUICK_BYTES, None
@@ -155,28 +165,39 @@ class Snapshots:
             self._taker.forget()
         census = census or await self._quick.get()
 
-        serving = Counter(name for worker in workers for name in worker.queues if worker.serves(name))
-        queues = []
-        for name in sorted({*rows, *census.queues}):
-            row, count = rows.get(name), census.queues.get(name, _NO_JOBS)
-            queues.append(
-                QueueInfo(
-                    name=name,
-                    pause=Pause.from_row(row) if row else None,
-                    limit=limit_from(name, row) if row and row["per"] else None,
-                    jobs={state: count.states.get(state, 0) for state in UNFINISHED},
-                    held=count.held,
-                    throttled=count.throttled,
-                    dead_letters=count.states.get("discarded", 0),
-                    locked_groups=count.locks,
-                    due=count.due,
-                    backlog=count.backlog,
-                    oldest_age_seconds=count.oldest_age,
-                    in_rate=count.in_rate,
-                    out_rate=count.out_rate,
-                    workers=serving.get(name, 0),
-                    recent_completed=sum(count.completed[-RECENT_MINUTES:]),
-                    recent_errors=sum(count.errors[-RECENT_MINUTES:]),
-                )
+        # Describing and judging hundreds of queues costs more than a page does, so it is done only after a change.
+        basis = rows, [(w.state, w.quiet, w.queues, w.types, w.forbidden_flags) for w in workers]
+        if self._last and self._last[1].census is census and self._last[0] == basis:
+            queues, judged = self._last[1].queues, self._last[1].judged
+        else:
+            queues, judged = _describe({row["name"]: row for row in rows}, workers, census), {}
+        self._last = basis, Snapshot(max(moment, census.at), census, large, queues, workers, judged)
+        return self._last[1]
+
+
+def _describe(rows: dict[str, Row], workers: list[WorkerInfo], census: Census) -> list[QueueInfo]:
+    serving = Counter(name for worker in workers for name in worker.queues if worker.serves(name))
+    queues = []
+    for name in sorted({*rows, *census.queues}):
+        row, count = rows.get(name), census.queues.get(name, _NO_JOBS)
+        queues.append(
+            QueueInfo(
+                name=name,
+                pause=Pause.from_row(row) if row else None,
+                limit=limit_from(name, row) if row and row["per"] else None,
+                jobs={state: count.states.get(state, 0) for state in UNFINISHED},
+                held=count.held,
+                throttled=count.throttled,
+                dead_letters=count.states.get("discarded", 0),
+                locked_groups=count.locks,
+                due=count.due,
+                backlog=count.backlog,
+                oldest_age_seconds=count.oldest_age,
+                in_rate=count.in_rate,
+                out_rate=count.out_rate,
+                workers=serving.get(name, 0),
+                recent_completed=sum(count.completed[-RECENT_MINUTES:]),
+                recent_errors=sum(count.errors[-RECENT_MINUTES:]),
             )
-        return Snapshot(max(moment, census.at), census, large, queues, workers)
+        )
+    return queues

@@ -85,15 +85,21 @@ def _locks(snapshot: Snapshot) -> Iterator[Verdict]:
 
 def _queues(snapshot: Snapshot) -> Iterator[Verdict]:
     for queue in sorted(snapshot.queues, key=lambda queue: -queue.oldest_age_seconds):
-        if queue.pause:
-            detail = f"Paused {wording.pause(queue.pause, snapshot.now)}. {_backlog(queue)}"
-            yield Verdict("warning", "paused", f"{queue.name} is paused", detail, queue.name)
-        elif queue.due:
-            yield from list(_untaken(queue, snapshot)) or _pace(queue)
-        errors, attempts = queue.recent_errors, queue.recent_errors + queue.recent_completed
-        if errors >= _FEWEST_ERRORS and errors >= _FAILING_SHARE * attempts:
-            detail = f"{errors:,} of {count(attempts, 'attempt')} failed in the last {RECENT_MINUTES} min."
-            yield Verdict("warning", "failing", f"{queue.name} is failing often", detail, queue.name)
+        if queue.pause or queue.name not in snapshot.judged:  # Only a pause is worded by the time.
+            snapshot.judged[queue.name] = list(_queue(queue, snapshot))
+        yield from snapshot.judged[queue.name]
+
+
+def _queue(queue: QueueInfo, snapshot: Snapshot) -> Iterator[Verdict]:
+    if queue.pause:
+        detail = f"Paused {wording.pause(queue.pause, snapshot.now)}. {_backlog(queue)}"
+        yield Verdict("warning", "paused", f"{queue.name} is paused", detail, queue.name)
+    elif queue.due:
+        yield from list(_untaken(queue, snapshot)) or _pace(queue)
+    errors, attempts = queue.recent_errors, queue.recent_errors + queue.recent_completed
+    if errors >= _FEWEST_ERRORS and errors >= _FAILING_SHARE * attempts:
+        detail = f"{errors:,} of {count(attempts, 'attempt')} failed in the last {RECENT_MINUTES} min."
+        yield Verdict("warning", "failing", f"{queue.name} is failing often", detail, queue.name)
 
 
 def _untaken(queue: QueueInfo, snapshot: Snapshot) -> Iterator[Verdict]:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from jobyard.durations import format_duration
 from jobyard.operations import wording
 from jobyard.operations.payloads import as_json
+from jobyard.operations.snapshot import jobs_by_state
 from jobyard.operations.throughput import MOST_TYPES, PERCENTILES, PERIODS, percentiles
 from jobyard.operations.verdicts import outlook
 from jobyard_web.console.charts import seconds
@@ -39,6 +40,7 @@ TEMPLATES.globals.update(wording=wording, identity_of=identity_of, static=_stati
 TEMPLATES.globals.update(most_types=MOST_TYPES, outlook=outlook, periods=PERIODS, ranks=PERCENTILES)
 TEMPLATES.filters.update(
     absolute=_absolute,
+    by_state=jobs_by_state,
     counted=wording.count,
     duration=format_duration,
     json=as_json,

@@ -3,15 +3,20 @@
 from litestar import get, post
 from litestar.di import NamedDependency
 
+from jobyard.operations.reading import Listing
 from jobyard.operations.workers import running_jobs
 from jobyard.readers import whole_number
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 
+_PAGE_SIZE = 25
+
 
 @get("/workers")
 async def workers(view: NamedDependency[View]) -> Html:
-    return await view.render("workers/page.html", running=await running_jobs(view.pool))
+    first = whole_number(0, 10**9)(view.param("after") or 0, "after")
+    listing = Listing.of((await view.look()).workers[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE)
+    return await view.render("workers/page.html", listing=listing, running=await running_jobs(view.pool))
 
 
 @post("/workers/quiet")
