@@ -49,5 +49,6 @@ TEMPLATES.filters.update(
     rate=wording.rate,
     seconds=seconds,
     relative=wording.relative,
+    sorted=sorted,
     span=wording.span,
 )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote, urlencode
 
@@ -131,5 +132,9 @@ class View:
 
 
 def _address(path: str, query: dict[str, object]) -> str:
-    given = {name: value for name, value in query.items() if value is not None and value != ""}
-    return f"{path}?{urlencode(given)}" if given else path
+    given = tuple((name, str(value)) for name, value in query.items() if value is not None and value != "")
+    return f"{path}?{_encoded(given)}" if given else path
+
+
+# Rows repeat the same links, and every refresh repeats the rows.
+_encoded = lru_cache(maxsize=2048)(urlencode)

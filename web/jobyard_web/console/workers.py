@@ -15,8 +15,13 @@ _PAGE_SIZE = 25
 @get("/workers")
 async def workers(view: NamedDependency[View]) -> Html:
     first = whole_number(0, 10**9)(view.param("after") or 0, "after")
-    listing = Listing.of((await view.look()).workers[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE)
-    return await view.render("workers/page.html", listing=listing, running=await running_jobs(view.pool))
+    snapshot = await view.look()
+    return await view.render(
+        "workers/page.html",
+        listing=Listing.of(snapshot.workers[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE),
+        unserved=[queue.name for queue in snapshot.queues if queue.due and not queue.workers],
+        running=await running_jobs(view.pool),
+    )
 
 
 @post("/workers/quiet")
