@@ -7,7 +7,6 @@ from datetime import timedelta
 
 import asyncpg
 import hypothesis
-import psycopg
 import pytest
 
 from jobyard import Client, Worker
@@ -15,7 +14,8 @@ from jobyard.cluster import PrivateCluster
 from jobyard.store.database import Database
 from jobyard.store.migrate import migrate
 from jobyard.testing import Clock
-from tests.support import eventually
+from tests.support import eventually, servers
+from tests.support.invariants import INVARIANTS
 from tests.support.processes import Process
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -32,25 +32,21 @@ def url_of(cluster, database):
     return cluster.url.replace("/postgres?", f"/{database}?")
 
 
-def administer(cluster, statement):
-    with psycopg.connect(cluster.url, autocommit=True) as connection:
-        connection.execute(statement)
-
-
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     settings = {"fsync": "off", "full_page_writes": "off", "max_connections": "200"}
     with PrivateCluster(tmp_path_factory.mktemp("postgres"), settings=settings) as running:
-        administer(running, "CREATE DATABASE migrated")
+        servers.run(running.url, "CREATE DATABASE migrated")
         asyncio.run(migrate(Database.at(url_of(running, "migrated"))))
+        servers.run(url_of(running, "migrated"), INVARIANTS)
         yield running
 
 
 def _database(cluster, template):
     name = f"test_{next(_numbers)}"
-    administer(cluster, f"CREATE DATABASE {name} TEMPLATE {template}")
+    servers.run(cluster.url, f"CREATE DATABASE {name} TEMPLATE {template}")
     yield url_of(cluster, name)
-    administer(cluster, f"DROP DATABASE {name} WITH (FORCE)")
+    servers.run(cluster.url, f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ class Track:
         url, grouping = url or self.fresh(contender), {"groups": groups} if groups else {}
         start = run(url, "SELECT pg_current_wal_lsn()::text")
         self.step(contender, "fill", env, url=url, count=count, **grouping)
+        run(url, "ANALYZE")  # The peers' plans depend on it, and autovacuum would come too late.
         # A checkpoint now keeps one from falling into one contender's time and not another's.
         run(url, "CHECKPOINT")
         findings = self.step(contender, "drain", env, url=url, count=count, **grouping, **how)

@@ -15,6 +15,7 @@ from jobyard.store.database import Database
 from jobyard.store.migrate import migrate
 from tests.chaos import jobs
 from tests.support import free_port, servers
+from tests.support.invariants import INVARIANTS
 from tests.support.processes import ROOT, Process
 from tests.support.proxy import Proxy
 
@@ -36,7 +37,7 @@ class Rig:
         async with self._stack as stack:
             self.primary = stack.enter_context(PrivateCluster(self.folder / "postgres", settings=SETTINGS))
             await migrate(Database.at(self.primary.url))
-            servers.run(self.primary.url, "CREATE TABLE effect (name text)")
+            servers.run(self.primary.url, f"CREATE TABLE effect (name text); {INVARIANTS}")
             self.proxies = [await stack.enter_async_context(Proxy(self.primary.url)) for _ in range(WORKERS + 2)]
             *self.worker_proxies, self.web_proxy, self.client_proxy = self.proxies
             self._stack = stack.pop_all()

@@ -5,7 +5,7 @@ import pytest
 
 from jobyard.store.database import Database
 from jobyard_web.server import WebServer
-from tests.conftest import administer
+from tests.support.servers import run
 
 
 @pytest.fixture
@@ -28,10 +28,8 @@ def database_up(cluster, url):
     name = url.partition("?")[0].rpartition("/")[2]
 
     def switch(up):
-        administer(cluster, f"ALTER DATABASE {name} ALLOW_CONNECTIONS {up}")
+        run(cluster.url, f"ALTER DATABASE {name} ALLOW_CONNECTIONS {up}")
         if not up:
-            administer(
-                cluster, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
-            )
+            run(cluster.url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
 
     return switch

@@ -24,6 +24,7 @@ _SETTLE = (
 _MOST_COMPLETIONS = 2000
 _MOST_OTHERS = 500
 _MOST_RESULT_BYTES = 16 * 1024 * 1024
+_WORTH_HALVING = 64
 _BEHIND_AT = 5000
 _GATHER_FOR = 0.01
 
@@ -67,6 +68,9 @@ class Completer(Loop):
             await asyncio.sleep(_GATHER_FOR)
         if self._completed:
             batch = _within_result_limit(_first_lease(self._completed[:_MOST_COMPLETIONS]))
+            if len(batch) >= _WORTH_HALVING and batch[0].row["wakes"] and not batch[0].lane.ready:
+                # The next jobs wait for these. The claimer can work on the first half's while the second is written.
+                batch = batch[: len(batch) // 2]
             await self._complete(batch)
             del self._completed[: len(batch)]
         if self._others:

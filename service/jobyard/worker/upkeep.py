@@ -15,7 +15,7 @@ from jobyard.worker.loop import Loop
 
 log = logging.getLogger("jobyard")
 
-_LONGEST_SWEEP_GAP = 2.0
+_LONGEST_SWEEP_GAP = 4.0
 _HICCUP = 2.0
 _PRUNE_EVERY = 10.0
 _BREATHER = 0.005

@@ -1,6 +1,7 @@
 -- Tables are private. Programs read the view jobyard.jobs and write through the functions.
 
 -- Every job that may still run, dead letters included. Other finished jobs move to finished_job.
+-- It has no CHECK constraints, which PostgreSQL would parse again for every enqueue. The tests add them.
 CREATE TABLE jobyard.live_job (
     id uuid PRIMARY KEY,
     -- Enqueue order. Ids cannot give it, because clients make them on their own clocks.
@@ -46,11 +47,7 @@ CREATE TABLE jobyard.live_job (
     options json,
     attempts jsonb,
     progress json,
-    saved json,  -- by one attempt, for the next
-    CONSTRAINT known_state
-        CHECK (state IN ('scheduled', 'available', 'pending', 'active', 'retryable', 'discarded')),
-    CONSTRAINT active_means_claimed CHECK ((state = 'active') = (worker_id IS NOT NULL)),
-    CONSTRAINT held_means_pending CHECK (state = 'pending' OR NOT (held OR throttled))
+    saved json  -- by one attempt, for the next
 ) WITH (
     -- Rows turn over quickly, so vacuum goes by the number of dead rows and does not dawdle.
     autovacuum_vacuum_scale_factor = 0.02,
