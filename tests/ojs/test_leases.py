@@ -49,7 +49,7 @@ async def test_a_python_worker_expires_leases_too_but_rescues_no_job_whose_lease
     await api.fetch(count=2, worker_id="silent")
     await api.fetch(worker_id="idle")
     await asyncio.to_thread(server.stop)
-    await sql.execute("UPDATE jobyard.worker SET heartbeat_at = now() - interval '1 hour', lost_after = '1 ms'")
+    await sql.execute("UPDATE jobyard.worker SET heartbeat_at = now() - interval '1 minute', lost_after = '1 ms'")
     await start_worker(jobyard.job("other", queue="other")(lambda ctx: None))
     await eventually(lambda: sql.fetchval("SELECT state = 'stopped' FROM jobyard.worker WHERE name = 'idle'"))
     await advance_clock(seconds=61)

@@ -100,6 +100,18 @@ async def test_under_an_old_snapshot_only_a_rescan_pays_for_the_jobs_that_have_p
     await eventually(recovered)
 
 
+async def test_under_an_old_snapshot_an_outcome_does_not_pay_for_the_workers_earlier_claims(yard, sql, connect):
+    await (await connect()).execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    await yard.enqueue_many([noop.bind()] * 60_100)
+    await sql.execute(
+        """ANALYZE; UPDATE jobyard.live_job SET state = 'active', worker_id = 1, claim = seq, claimed_at = now();
+        DELETE FROM jobyard.live_job WHERE seq <= 60000"""
+    )
+    await sql.execute(COMPLETE, range(-100, 0))  # so that planning is not counted
+    assert await buffers(sql, COMPLETE, range(60_001, 60_101)) < 100 * PAGES_A_JOB / 2
+    assert await sql.fetchval("SELECT count(*) FROM jobyard.live_job") == 0
+
+
 def test_costly_rescans_get_a_small_share_of_the_time_and_priorities_are_still_looked_at():
     scan, now, spent, looks = Scan(), 1000.0, Counter(), []
     while now < 1060:

@@ -13,20 +13,25 @@ DECLARE
     now constant timestamptz := jobyard.clock();
     filling constant smallint := (SELECT current_slot FROM jobyard.history);
     worker_name constant text := (SELECT name FROM jobyard.worker WHERE id = claimer);
+    lowest bigint;
+    highest bigint;
     accepted bigint[];
     freed text[];
     limits text[];
     steps jobyard.step_change[];
 BEGIN
-    WITH gone AS (
-        DELETE FROM jobyard.live_job WHERE worker_id = claimer AND claim = ANY (claims) RETURNING *
-    ), done AS (
-        SELECT gone.*, gone.claimed_at + o.started * interval '1 second' AS started_at,
-               date_part('epoch', gone.claimed_at - gone.run_at) + o.started AS wait,
-               o.duration, o.result, o.trace_id, o.note
-        FROM gone
-        JOIN unnest(claims, starts, durations, results, trace_ids, notes)
-            o (claim, started, duration, result, trace_id, note) USING (claim)
+    SELECT min(claim), max(claim) INTO lowest, highest FROM unnest(claims) claim;
+
+    -- A range and a hash join. With "claim = ANY", the planner may read all that the worker has ever claimed
+    -- since the last vacuum, and compare each row with the whole array.
+    WITH done AS (
+        DELETE FROM jobyard.live_job j
+        USING unnest(claims, starts, durations, results, trace_ids, notes)
+            o (claim, started, duration, result, trace_id, note)
+        WHERE j.worker_id = claimer AND j.claim BETWEEN lowest AND highest AND j.claim = o.claim
+        RETURNING j.*, j.claimed_at + o.started * interval '1 second' AS started_at,
+                  date_part('epoch', j.claimed_at - j.run_at) + o.started AS wait,
+                  o.duration, o.result, o.trace_id, o.note
     ), kept AS (
         INSERT INTO jobyard.finished_job (
             id, seq, created_at, run_at, expires_at, started_at, finished_at, attempt, crashes, priority, slot,
