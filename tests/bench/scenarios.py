@@ -195,7 +195,7 @@ SCENARIOS = [
     Scenario(
         "latency",
         "Enqueue to start on an idle worker, in ms",
-        everybody(lambda contender: stepping(contender, "latency", count=200)),
+        everybody(lambda contender: stepping(contender, "latency", count=400)),
         quickest,
     ),
     Scenario(
