@@ -53,6 +53,8 @@ with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), setti
             report(scenario, medians := measure(Track(cluster), scenario, options.rounds))
             if options.chart and scenario.name == "drain":
                 options.chart.write_text(bars({label: measures["rate"] for label, measures in medians.items()}))
+failed = 0
 for name in OWN_PROGRAMS:
     if name in chosen:
-        subprocess.run([sys.executable, "-m", f"tests.bench.{name}"], check=True)
+        failed |= subprocess.run([sys.executable, "-m", f"tests.bench.{name}"]).returncode
+sys.exit(failed)
