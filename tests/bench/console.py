@@ -5,14 +5,12 @@ python -m tests.bench.console [--scale 0.02]
 
 import argparse
 import asyncio
-import json
-import re
 import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import quantiles
 
 import asyncpg
 import httpx
@@ -22,24 +20,13 @@ from jobyard.store.database import Database
 from jobyard.store.migrate import migrate
 from jobyard_web.console import PAGES
 from tests.bench.large_yard import Size, fill
+from tests.bench.open_tabs import share_kept
 from tests.support import free_port
 from tests.support.processes import Process
 
 LONGEST = 0.2
 MOST_GROWTH = 2
 LEAST_SHARE = 0.95
-TABS = (
-    "/",
-    "/",
-    "/?period=7d",
-    "/queues",
-    "/queues?name=q1",
-    "/jobs",
-    "/groups",
-    "/dead-letters",
-    "/workflows",
-    "/workers",
-)
 _VIEWS = (
     "/?period=24h",
     "/?period=7d",
@@ -58,14 +45,6 @@ _VIEWS = (
 )
 # With less WAL allowed, filling spends its time on checkpoints.
 _SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "8GB"}
-# Enough for a drain to outlast several counts of the jobs.
-_DRAINED = 1_500_000
-_NOOPS = """
-    INSERT INTO jobyard.live_job (id, created_at, run_at, state, queue, type, args)
-    SELECT (lpad(to_hex((date_part('epoch', now()) * 1000)::bigint), 12, '0') || '73008'
-            || lpad(to_hex(n), 15, '0'))::uuid,
-           now(), now(), 'available', 'default', 'noop', json_build_object('n', n)
-    FROM generate_series(1, $1) n"""
 
 
 @asynccontextmanager
@@ -95,13 +74,13 @@ async def large_yard(cluster, name, size):
 
 @asynccontextmanager
 async def console(url, folder):
-    """Yields a client of a console that has just started."""
+    """Yields a console that has just started, and a client of it."""
     port = free_port()
     server = Process(("web", f"--port={port}"), folder / f"web-{port}.log", {"JOBYARD_DATABASE_URL": url}, folder)
     try:
         await server.says("The console is at")
         async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http:
-            yield http
+            yield server, http
     finally:
         server.end()
 
@@ -115,7 +94,7 @@ async def timed(http, address):
 async def time_pages(yards, folder, rounds):
     """Each yard's p95 by page. Yards and pages take turns, so each meets its share of whatever else goes on."""
     async with AsyncExitStack() as stack:
-        consoles = [(await stack.enter_async_context(console(url, folder)), pages, {}) for url, _, pages in yards]
+        consoles = [((await stack.enter_async_context(console(url, folder)))[1], pages, {}) for url, _, pages in yards]
         first = [f"{await timed(http, '/') * 1000:.0f} ms" for http, _, _ in consoles]
         print(f"The first requests took {' and '.join(first)}.", flush=True)
         for name in list(consoles[0][1]) * (rounds + 1):
@@ -126,47 +105,6 @@ async def time_pages(yards, folder, rounds):
         {name: quantiles(taken[1:], n=20, method="inclusive")[-1] for name, taken in times.items()}
         for _, _, times in consoles
     ]
-
-
-async def keep_open(http, address, place):
-    """Asks as often as the page tells a browser to."""
-    await asyncio.sleep(place / 5)
-    while True:
-        every = re.search(r'hx-trigger="every (\d+)s', (await http.get(address)).raise_for_status().text)
-        await asyncio.sleep(int(every[1]))
-
-
-async def drain(url, sql, count):
-    await sql.execute(_NOOPS, count)
-    await sql.execute("VACUUM ANALYZE jobyard.live_job")
-    await sql.execute("CHECKPOINT")
-    # The drain ends when the view `stats` has counted it all.
-    await sql.execute("TRUNCATE jobyard.tally; DELETE FROM jobyard.rollup WHERE queue <> '' AND type <> ''")
-    arguments = "-m", "tests.bench.child", "jobyard", "drain", json.dumps({"url": url, "count": count, "tuned": True})
-    child = await asyncio.create_subprocess_exec(sys.executable, *arguments, stdout=asyncio.subprocess.PIPE)
-    return json.loads((await child.communicate())[0])["rate"]
-
-
-async def drain_watched(url, sql, folder, count):
-    async with console(url, folder) as http:
-        tabs = [asyncio.create_task(keep_open(http, address, place)) for place, address in enumerate(TABS)]
-        rate = await drain(url, sql, count)
-        for tab in tabs:
-            assert tab.cancel(), tab.exception()
-    return rate
-
-
-async def tabs_share(url, sql, folder, count, pairs):
-    """The drain rate with the tabs open, over that with no console. They take turns to go first, so drift cancels."""
-    shares = []
-    for pair in range(pairs):
-        if pair % 2:
-            watched, alone = await drain_watched(url, sql, folder, count), await drain(url, sql, count)
-        else:
-            alone, watched = await drain(url, sql, count), await drain_watched(url, sql, folder, count)
-        print(f"{alone:,.0f} jobs/s alone, {watched:,.0f} with ten tabs open.", flush=True)
-        shares.append(watched / alone)
-    return median(shares)
 
 
 async def measure(cluster, folder, options):
@@ -180,16 +118,17 @@ async def measure(cluster, folder, options):
         for name, taken in full.items():
             mark = "  missed" * (name in missed)
             print(f"{name:36}{taken * 1000:8.1f}{tenth[name] * 1000:8.1f}{taken / tenth[name]:8.2f}{mark}", flush=True)
-        share = await tabs_share(url, sql, folder, round(_DRAINED * options.scale), options.pairs)
-    print(f"{'ten tabs':36}{share:24.3f}{'  missed' * (share < LEAST_SHARE)}")
+        async with console(url, folder) as (server, http):
+            share, error = await share_kept(url, sql, server, http, folder, options.pairs)
+    print(f"{'ten tabs':36}{share:24.3f} ± {error:.3f}{'  missed' * (share < LEAST_SHARE)}")
     return not missed and share >= LEAST_SHARE
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="1 is five million finished jobs")
-    parser.add_argument("--rounds", type=int, default=40, help="requests to each page")
-    parser.add_argument("--pairs", type=int, default=2, help="drains with and without open tabs")
+    parser.add_argument("--rounds", type=int, default=60, help="requests to each page")
+    parser.add_argument("--pairs", type=int, default=30, help="windows with and without open tabs")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,

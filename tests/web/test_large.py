@@ -42,8 +42,8 @@ async def test_a_search_of_dead_letters_says_how_far_it_looked_and_goes_on(http,
 
 
 async def test_a_large_tables_causes_are_counted_once_and_again_after_an_action(http, yard, sql, monkeypatch):
-    monkeypatch.setattr(snapshot, "QUICK_BYTES", 1)
-    monkeypatch.setattr("jobyard_web.backend.CAUSES_KEPT", 30)
+    monkeypatch.setattr(snapshot, "QUICK_JOBS", 0)
+    monkeypatch.setattr("jobyard_web.shared_causes.KEPT", 30)
     ids = await bury(yard, sql, map(echo.bind, range(3)))
     assert "All 3" in (await http.get("/dead-letters")).text
     await bury(yard, sql, map(echo.bind, range(3)))

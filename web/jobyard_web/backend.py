@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from prometheus_client.registry import Collector
 
 from jobyard.operations.cache import Cached
-from jobyard.operations.dead_letters import Causes, DeadFilter, list_causes
+from jobyard.operations.dead_letters import DeadFilter
 from jobyard.operations.history import History, read_history
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.throughput import PERIODS
@@ -16,9 +16,8 @@ from jobyard_web.background import Background
 from jobyard_web.bulk_driver import BulkDriver
 from jobyard_web.census_taker import CensusTaker
 from jobyard_web.metrics import Scrapes
+from jobyard_web.shared_causes import SharedCauses
 from jobyard_web.upkeep import Upkeep
-
-CAUSES_KEPT = 15.0
 
 
 class Backend:
@@ -37,9 +36,9 @@ class Backend:
         self.trace_url = settings.TRACE_URL.find()
         self.history = lru_cache(maxsize=64)(self._history)
 
-    def _causes(self, wanted: DeadFilter, _changes: int) -> Cached[Causes]:
+    def _causes(self, wanted: DeadFilter, _changes: int) -> SharedCauses:
         """Open tabs share one count. `Snapshots.changes` is in the key, so whoever has just acted sees the effect."""
-        return Cached(partial(list_causes, self.pool, wanted), at_least=CAUSES_KEPT)
+        return SharedCauses(self.pool, self.snapshots, wanted)
 
     def _history(self, period: str, queue: str, job_type: str) -> Cached[History]:
         return Cached(partial(read_history, self.pool, PERIODS[period], queue, job_type), at_least=3)

@@ -5,7 +5,7 @@ import click
 from jobyard.cli.operating import Report, action_command, operator_command, table
 from jobyard.operations.reading import now
 from jobyard.operations.wording import relative
-from jobyard.operations.workers import find_worker, list_workers
+from jobyard.operations.workers import find_worker, list_workers, with_load
 from jobyard.store import actions
 from jobyard.store.audit import Operator
 from jobyard.store.database import Pool
@@ -20,7 +20,7 @@ def workers() -> None:
 @operator_command
 async def list_(pool: Pool) -> Report:
     """Live workers, then those that left in the last hour."""
-    found, moment = await list_workers(pool), await now(pool)
+    found, moment = await with_load(pool, await list_workers(pool)), await now(pool)
     rows = [
         (
             worker.name,

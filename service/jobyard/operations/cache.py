@@ -11,18 +11,19 @@ from jobyard.errors import DatabaseError
 T = TypeVar("T")
 
 _LONGEST_LIFE = 30.0
-_REST = 20
+_TOO_OLD = 45.0
 _CHEAP = 0.25
 
 
 class Cached(Generic[T]):
-    """Keeps a value for 20 times as long as it took to read, from `at_least` seconds to 30.
+    """Keeps a value for `rest` times as long as it took to read, from `at_least` seconds to 30.
 
-    So however many pages are open, the read keeps the database busy for about a twentieth of the time.
+    So however many pages are open, the read takes the same small share of the database's time.
     """
 
-    def __init__(self, read: Callable[[], Awaitable[T]], *, at_least: float = 1) -> None:
+    def __init__(self, read: Callable[[], Awaitable[T]], *, at_least: float = 1, rest: float = 20) -> None:
         self._read = read
+        self._rest = rest
         self._shortest_life = at_least
         self._turn = asyncio.Lock()
         self._value: T | None = None
@@ -36,12 +37,12 @@ class Cached(Generic[T]):
                 began = time.monotonic()
                 self._value = await self._read()
                 self._began, self._cost = began, time.monotonic() - began
-                self._expires = time.monotonic() + min(max(self._cost * _REST, self._shortest_life), _LONGEST_LIFE)
+                self._expires = time.monotonic() + min(max(self._cost * self._rest, self._shortest_life), _LONGEST_LIFE)
             return self._value
 
     async def recent(self) -> T:
-        """Like `get`, but it does not wait while it has a value under 30 s old. The next is read in the background."""
-        if self._value is None or time.monotonic() >= self._began + _LONGEST_LIFE:
+        """Like `get`, but with a value under 45 s old it does not wait. The next is read in the background."""
+        if self._value is None or time.monotonic() >= self._began + _TOO_OLD:
             return await self.get()
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew())

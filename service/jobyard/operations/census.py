@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from jobyard.operations.reading import now
 from jobyard.operations.schedules import count_schedules
@@ -14,18 +15,7 @@ _WINDOWS = (Period(timedelta(seconds=10), 6), Period(timedelta(seconds=10), 30))
 _ENOUGH_A_MINUTE = 10
 _DEADLINE = 300.0
 
-# Only workers move a job on when its time comes. With none, a due job still says `scheduled`.
-_JOBS = """
-    SELECT j.queue, j.type, j.state, j.held, j.throttled, j.flags, count(*) AS jobs,
-           j.group_key IS NOT NULL AND NOT j.holds_group AND NOT j.held AND j.finished_at IS NULL AS in_line,
-           culprit.group_key IS NOT NULL AS locked, count(*) FILTER (WHERE j.holds_group) AS holders,
-           count(*) FILTER (WHERE j.run_at <= $2) AS due, min(j.run_at) AS oldest,
-           count(*) FILTER (WHERE j.run_at BETWEEN $3 AND $2) AS new_in_short,
-           count(*) FILTER (WHERE j.run_at BETWEEN $4 AND $2) AS new_in_long
-    FROM jobyard.live_job j TABLESAMPLE SYSTEM ($1) LEFT JOIN (
-        SELECT group_key FROM jobyard.live_job WHERE $1 = 100 AND holds_group AND state = 'discarded'
-    ) culprit USING (group_key)
-    GROUP BY 1, 2, 3, 4, 5, 6, 8, 9"""
+_JOBS = "SELECT * FROM jobyard.count_jobs($1, $2, $3, $4)"
 _FLOW = """
     SELECT queue, coalesce(sum(arrived) FILTER (WHERE at >= $1), 0)::bigint, sum(arrived)::bigint,
            coalesce(sum(ended) FILTER (WHERE at >= $1), 0)::bigint, sum(ended)::bigint
@@ -73,6 +63,11 @@ class Census:
     schedules: Counter[str]
     failed_workflows: int
 
+    @cached_property
+    def jobs(self) -> int:
+        """Dead letters included."""
+        return sum(count.states.total() for count in self.queues.values())
+
 
 async def take_census(pool: Pool, percent: float = 100) -> Census:
     """With less than 100 percent of the table's pages, the counts of jobs are estimates."""
@@ -80,23 +75,21 @@ async def take_census(pool: Pool, percent: float = 100) -> Census:
     since = [window.starts(moment)[0] for window in _WINDOWS]
     queues: dict[str, QueueCount] = defaultdict(QueueCount)
     for row in await pool.fetch(_JOBS, percent, moment, *since, deadline=_DEADLINE):
-        count = queues[row["queue"]]
-        jobs, due, holders, *new = (
-            round(row[name] * 100 / percent) for name in ("jobs", "due", "holders", "new_in_short", "new_in_long")
-        )
+        count, standing = queues[row["queue"]], row["standing"]
+        jobs, due, *new = (round(row[name] * 100 / percent) for name in ("jobs", "due", "new_in_short", "new_in_long"))
         count.states[row["state"]] += jobs
-        count.held += jobs * row["held"]
-        count.throttled += jobs * row["throttled"]
-        count.behind_locks += jobs * (row["in_line"] and row["locked"])
+        count.held += jobs * (standing == "held")
+        count.throttled += jobs * (standing == "throttled")
+        count.behind_locks += jobs * (standing == "behind_lock")
         if row["state"] == "discarded":
-            count.locks += holders
-        elif not row["held"] and due:
+            count.locks += jobs * (standing == "holder")
+        elif standing != "held" and due:
             count.arrived = [old + more for old, more in zip(count.arrived, new, strict=True)]
             if row["state"] != "active":
                 count.due[row["type"]] += due
                 if row["flags"]:
                     count.flagged[row["type"], tuple(row["flags"])] += due
-                if not row["locked"]:
+                if standing != "behind_lock":
                     count.backlog += due
                     count.oldest_age = max(count.oldest_age, (moment - row["oldest"]).total_seconds())
 

@@ -5,15 +5,17 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, FromClause, Select, func, select, true, tuple_
+from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
 from jobyard.operations.jobs import LONG_LOOK, JobFilter, JobSummary, among
-from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
+from jobyard.operations.reading import PAGE_SIZE, Listing, compiled, fetch, in_state
 from jobyard.operations.search import Search
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job
@@ -22,6 +24,8 @@ MOST_CAUSES = 20
 STRETCH = 500
 _MOST_GROUPED = 100_000
 _LATEST_FIRST = live_job.c.finished_at.desc(), live_job.c.id.desc()
+_SUMMARIES = select(*JobSummary.columns(live_job))
+_PLACES = select(live_job.c.id, live_job.c.finished_at)
 
 
 @dataclass(frozen=True)
@@ -137,13 +141,12 @@ async def list_dead_letters(
     pool: Pool, wanted: DeadFilter, *, after: str | None = None, limit: int = PAGE_SIZE, time_limit: float = LONG_LOOK
 ) -> Listing[JobSummary]:
     """The latest failure first. A search whose time is up before it has `limit` jobs says how far it looked."""
-    columns = select(*JobSummary.columns(live_job))
     if wanted.jobs.search:
         found = await find_dead_letters(pool, wanted, after=after, limit=limit, time_limit=time_limit)
-        chosen = columns.where(among(live_job, found.items), *wanted.exact(live_job)).order_by(*_LATEST_FIRST)
+        chosen = _SUMMARIES.where(among(live_job, found.items), *wanted.exact(live_job)).order_by(*_LATEST_FIRST)
         rows = await fetch(pool, chosen) if found.items else []
         return Listing([JobSummary.from_row(row) for row in rows], found.next, found.searched)
-    page = Listing.of(await _following(pool, columns, wanted, after, limit + 1), limit, _place)
+    page = Listing.of(await _following(pool, _SUMMARIES, wanted, after, limit + 1), limit, _place)
     return Listing([JobSummary.from_row(row) for row in page.items], page.next)
 
 
@@ -155,7 +158,7 @@ async def find_dead_letters(
     found: list[Row] = []
     searched = 0
     while True:
-        stretch = await _following(pool, select(live_job.c.id, live_job.c.finished_at), wanted, after, STRETCH)
+        stretch = await _following(pool, _PLACES, wanted, after, STRETCH)
         rows = {row["id"]: row for row in stretch}
         matches, sifted = await search.sift(list(rows), limit + 1 - len(found), until)
         found += (rows[job_id] for job_id in matches)
@@ -172,9 +175,14 @@ async def find_dead_letters(
 async def _following(
     pool: Pool, query: Select[*tuple[Any, ...]], wanted: DeadFilter, after: str | None, limit: int
 ) -> list[Row]:
+    return await fetch(pool, _page(query, wanted, after, limit), deadline=15)
+
+
+@lru_cache(maxsize=64)
+def _page(query: Select[*tuple[Any, ...]], wanted: DeadFilter, after: str | None, limit: int) -> ExpandedState:
     if after is not None:
         query = query.where(tuple_(live_job.c.finished_at, live_job.c.id) < _position(after))
-    return await fetch(pool, query.where(*wanted.exact(live_job)).order_by(*_LATEST_FIRST).limit(limit), deadline=15)
+    return compiled(query.where(*wanted.exact(live_job)).order_by(*_LATEST_FIRST).limit(limit))
 
 
 def _place(row: Row) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -11,6 +12,7 @@ from sqlalchemy import (
     Select,
     Text,
     and_,
+    bindparam,
     exists,
     func,
     literal,
@@ -19,16 +21,20 @@ from sqlalchemy import (
     tuple_,
     union,
 )
+from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
 from jobyard.operations.jobs import JobSummary
-from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
-from jobyard.store.database import Pool
+from jobyard.operations.reading import PAGE_SIZE, Listing, compiled, fetch, in_state
+from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job
 
 COUNT_CAP = 1000
 _MOST_LOCKS_PASSED = 1000
+_KEY = live_job.c.group_key
+_START = bindparam("start", "", Text())
+_MOST = bindparam("most", 0, BigInteger())
 
 
 @dataclass(frozen=True)
@@ -53,35 +59,53 @@ def is_lock(jobs: FromClause) -> ColumnElement[bool]:
 
 async def locked_groups(pool: Pool, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[Group]:
     """In order of key, as is the next."""
-    key = live_job.c.group_key
-    keys = select(key.label("key")).where(is_lock(live_job), key > _start(after)).order_by(key).limit(limit + 1)
-    return Listing.of(await _describe(pool, keys), limit, lambda group: group.key)
+    rows = await fetch(pool, _locked(), start=_start(after), most=limit + 1)
+    return Listing.of(_groups(rows), limit, lambda group: group.key)
 
 
 async def open_groups(pool: Pool, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[Group]:
     """The groups that are not locked. Where very many locked ones lie between them, a page can be short."""
-    key = live_job.c.group_key
-    locks = select(key).where(is_lock(live_job), key > _start(after)).order_by(key)
-    edge = next((row[0] for row in await fetch(pool, locks.offset(_MOST_LOCKS_PASSED - 1).limit(1))), None)
-    within = key <= edge if edge else true()
-    held = select(key.label("key")).where(live_job.c.holds_group, ~is_lock(live_job), key > _start(after), within)
+    start = _start(after)
+    edge = next((row[0] for row in await fetch(pool, _lock_at(_MOST_LOCKS_PASSED), start=start)), None)
+    rows = await fetch(pool, _open(edge is not None), start=start, edge=edge, most=limit + 1)
+    listing = Listing.of(_groups(rows), limit, lambda group: group.key)
+    return Listing(listing.items, listing.next or edge)
+
+
+def _locks() -> Select[Any]:
+    return select(_KEY.label("key")).where(is_lock(live_job), _KEY > _START).order_by(_KEY)
+
+
+@cache
+def _locked() -> ExpandedState:
+    return compiled(_described(_locks().limit(_MOST)))
+
+
+@cache
+def _lock_at(place: int) -> ExpandedState:
+    return compiled(_locks().offset(place - 1).limit(1))
+
+
+@cache
+def _open(has_edge: bool) -> ExpandedState:
+    within = bindparam("edge", "", Text()) >= _KEY if has_edge else true()
+    held = select(_KEY.label("key")).where(live_job.c.holds_group, ~is_lock(live_job), _KEY > _START, within)
 
     # One step in the index for each group, however long its line.
     def following(previous: Any) -> Any:
-        return select(key).where(in_line(live_job), key > previous, within).order_by(key).limit(1).scalar_subquery()
+        return select(_KEY).where(in_line(live_job), previous < _KEY, within).order_by(_KEY).limit(1).scalar_subquery()
 
-    walk = select(following(_start(after)).label("key")).cte("walk", recursive=True)
+    walk = select(following(_START).label("key")).cte("walk", recursive=True)
     walk = walk.union_all(select(following(walk.c.key)).where(walk.c.key.is_not(None)))
-    lined = select(walk.c.key).where(walk.c.key.is_not(None), ~exists().where(key == walk.c.key, is_lock(live_job)))
-    both = union(held.order_by(key).limit(limit + 1), lined.limit(limit + 1)).subquery()
-    keys = select(both.c.key).order_by(both.c.key).limit(limit + 1)
-    listing = Listing.of(await _describe(pool, keys), limit, lambda group: group.key)
-    return Listing(listing.items, listing.next or edge)
+    lined = select(walk.c.key).where(walk.c.key.is_not(None), ~exists().where(walk.c.key == _KEY, is_lock(live_job)))
+    both = union(held.order_by(_KEY).limit(_MOST), lined.limit(_MOST)).subquery()
+    return compiled(_described(select(both.c.key).order_by(both.c.key).limit(_MOST)))
 
 
 async def get_group(pool: Pool, key: str) -> Group:
     """A group that has no jobs is simply idle."""
-    return (await _describe(pool, select(literal(checks.key(key, "The group"), Text()).label("key"))))[0]
+    chosen = select(literal(checks.key(key, "The group"), Text()).label("key"))
+    return _groups(await fetch(pool, _described(chosen)))[0]
 
 
 async def backlog(pool: Pool, key: str, *, after: str | None = None, limit: int = PAGE_SIZE) -> Listing[JobSummary]:
@@ -118,18 +142,20 @@ def _start(after: str | None) -> str:
     return "" if after is None else checks.key(after, "after")
 
 
-async def _describe(pool: Pool, chosen: Select[Any]) -> list[Group]:
+def _described(chosen: Select[Any]) -> Select[*tuple[Any, ...]]:
     keys, member = chosen.subquery("chosen"), live_job.alias("member")
     # Ordered, so that the planner reads the line's index and not the table up to the cap.
     line = select(true()).where(member.c.group_key == keys.c.key, in_line(member)).correlate(keys)
     counted = line.order_by(member.c.run_at, member.c.seq).limit(COUNT_CAP + 1).subquery()
     waiting = select(func.count()).select_from(counted).scalar_subquery()
-    rows = await fetch(
-        pool,
+    return (
         select(keys.c.key, waiting.label("waiting"), *JobSummary.columns(live_job))
         .select_from(keys.outerjoin(live_job, and_(live_job.c.group_key == keys.c.key, live_job.c.holds_group)))
-        .order_by(keys.c.key),
+        .order_by(keys.c.key)
     )
+
+
+def _groups(rows: list[Row]) -> list[Group]:
     return [
         Group(
             key=row["key"],

@@ -4,10 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     FromClause,
     Select,
@@ -15,6 +17,7 @@ from sqlalchemy import (
     Uuid,
     and_,
     any_,
+    bindparam,
     case,
     false,
     func,
@@ -23,14 +26,15 @@ from sqlalchemy import (
     true,
     union_all,
 )
-from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
 from jobyard.errors import NotFound
 from jobyard.info import STATES, UNFINISHED, Failure, JobInfo, State
 from jobyard.operations import payloads
 from jobyard.operations.holds import Allowance, allowance
-from jobyard.operations.reading import PAGE_SIZE, Listing, fetch, in_state
+from jobyard.operations.reading import PAGE_SIZE, Listing, among_ids, compiled, fetch, in_state
 from jobyard.operations.search import Search
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
@@ -41,6 +45,7 @@ FIRST_STRETCH = 500
 FEW = 5000
 _LONGEST_STRETCH = 32_000
 _LARGEST_PREVIEW = 1000
+_END = UUID(int=2**128 - 1)
 
 
 @dataclass(frozen=True)
@@ -132,16 +137,18 @@ async def list_jobs(
 ) -> Listing[JobSummary]:
     """Newest first. If its time is up before it has `limit` jobs or has seen all, it says how far it looked."""
     found = await find_jobs(pool, wanted, after=after, limit=limit, time_limit=time_limit)
-    chosen = union_all(
-        *(
-            select(*JobSummary.columns(jobs, live=jobs is live_job)).where(
-                among(jobs, found.items), *wanted.exact(jobs)
-            )
-            for jobs in _tables(wanted)
-        )
-    )
-    jobs = [JobSummary.from_row(row) for row in await fetch(pool, chosen)] if found.items else []
+    rows = await fetch(pool, _summaries(wanted), ids=found.items) if found.items else []
+    jobs = [JobSummary.from_row(row) for row in rows]
     return Listing(sorted(jobs, key=lambda job: job.id, reverse=True), found.next, found.searched)
+
+
+@lru_cache(maxsize=64)
+def _summaries(wanted: JobFilter) -> ExpandedState:
+    parts = (
+        select(*JobSummary.columns(jobs, live=jobs is live_job)).where(among_ids(jobs.c.id), *wanted.exact(jobs))
+        for jobs in _tables(wanted)
+    )
+    return compiled(union_all(*parts))
 
 
 async def find_jobs(
@@ -151,22 +158,23 @@ async def find_jobs(
 
     It walks back through the ids a stretch at a time, so no filter needs an index and none can make it run long.
     """
-    start = None if after is None else checks.job_id(after)
-    sources = [(jobs, await _narrowed(pool, wanted) if jobs is live_job else jobs) for jobs in _tables(wanted)]
+    start = _END if after is None else checks.job_id(after)
+    statement = _stretch(wanted, await _are_few(pool, wanted))
     search = Search(pool, _tables(wanted), wanted.search) if wanted.search else None
     found: list[UUID] = []
     stretch, searched, until = FIRST_STRETCH, 0, time.monotonic() + time_limit
     while True:
-        began = time.monotonic()
-        [(seen, start, unsorted)] = await fetch(pool, _stretch(sources, wanted, start, stretch))
-        ids = sorted(unsorted or [], key=lambda job_id: job_id.bytes, reverse=True)
-        matches, sifted = await search.sift(ids, limit + 1 - len(found), until) if search else (ids, len(ids))
+        began, enough = time.monotonic(), limit + 1 - len(found)
+        rows = await fetch(pool, statement, start=start, size=stretch, most=stretch if search else enough)
+        ids = [row["id"] for row in rows if row["candidate"]]
+        matches, sifted = await search.sift(ids, enough, until) if search else (ids, len(ids))
         found += (UUID(bytes=job_id.bytes) for job_id in matches)
-        if len(found) > limit or (seen < stretch and sifted == len(ids)):
+        goes_on = rows and rows[-1]["place"] == stretch
+        if len(found) > limit or (not goes_on and sifted == len(ids)):
             return Listing.of(found, limit, str)
         if sifted < len(ids):
             return Listing(found, str(ids[sifted - 1]), searched + sifted)
-        searched += seen
+        start, searched = rows[-1]["id"], searched + stretch
         if time.monotonic() >= until:
             return Listing(found, str(start), searched)
         if time.monotonic() - began < min(time_limit, 1) / 8:
@@ -188,43 +196,54 @@ def _tables(wanted: JobFilter) -> list[Table]:
     return live if wanted.state in UNFINISHED else [*live, finished_job]
 
 
-async def _narrowed(pool: Pool, wanted: JobFilter) -> FromClause:
-    """A few jobs among very many would take long to meet by id. If a worker's index holds them, it is read instead."""
-    job = live_job.c
-    indexed: list[ColumnElement[bool]]
-    order: list[ColumnElement[Any]]
+def _indexed(wanted: JobFilter) -> Select[Any] | None:
+    """If one of the workers' indexes holds every live job that can match, those that it holds."""
+    job, jobs = live_job.c, select(live_job)
     match wanted.state:
         case "active":
-            indexed, order = [job.worker_id.is_not(None)], [job.worker_id]
+            return jobs.where(job.worker_id.is_not(None)).order_by(job.worker_id)
         case "available":
             in_queue = job.queue == wanted.queue if wanted.queue else true()
-            indexed, order = [in_state(live_job, "available"), in_queue], [job.queue]
+            return jobs.where(in_state(live_job, "available"), in_queue).order_by(job.queue)
         case "scheduled" | "retryable":
-            indexed, order = [in_state(live_job, "scheduled", "retryable")], [job.run_at]
+            return jobs.where(in_state(live_job, "scheduled", "retryable")).order_by(job.run_at)
         case "discarded":
-            indexed, order = [in_state(live_job, "discarded")], [job.finished_at]
-        case _:
-            return live_job
-    few = select(live_job).where(*indexed).order_by(*order).limit(FEW)
-    [(number,)] = await fetch(pool, select(func.count()).select_from(few.with_only_columns(true()).subquery()))
-    # Twice the limit, so that those that came since the count are not cut off.
-    return few.limit(2 * FEW).subquery("few") if number < FEW else live_job
+            return jobs.where(in_state(live_job, "discarded")).order_by(job.finished_at)
+    return None
 
 
-def _stretch(
-    sources: list[tuple[Table, FromClause]], wanted: JobFilter, start: UUID | None, size: int
-) -> Select[Any, Any, Any]:
-    """Of the next `size` jobs: how many there are, the last, and those that meet every condition but the search."""
+async def _are_few(pool: Pool, wanted: JobFilter) -> bool:
+    """A few jobs among very many would take long to meet by id, so they are read from their index."""
+    if (indexed := _indexed(wanted)) is None:
+        return False
+    [(number,)] = await fetch(
+        pool, select(func.count()).select_from(indexed.with_only_columns(true()).limit(FEW).subquery())
+    )
+    return bool(number < FEW)
+
+
+@lru_cache(maxsize=64)
+def _stretch(wanted: JobFilter, few: bool) -> ExpandedState:
+    """Of the `size` jobs before `start`, those that meet every condition but the search, and the last in any case.
+
+    It stops reading once it has `most`.
+    """
+    start = bindparam("start", _END, Uuid())
+    size, most = (bindparam(name, 0, BigInteger()) for name in ("size", "most"))
     parts = []
-    for table, jobs in sources:
+    for table in _tables(wanted):
+        indexed = _indexed(wanted) if few and table is live_job else None
+        # Twice the limit, so that those that came since the count are not cut off.
+        jobs = table if indexed is None else indexed.limit(2 * FEW).subquery("few")
         part = select(jobs.c.id, and_(true(), *wanted.exact(jobs)).label("candidate"))
         if table is finished_job and wanted.state in ("cancelled", "discarded"):
             part = part.where(in_state(jobs, wanted.state))
-        parts.append(part.where(jobs.c.id < start if start else true()).order_by(jobs.c.id.desc()).limit(size))
+        parts.append(part.where(jobs.c.id < start).order_by(jobs.c.id.desc()).limit(size))
     both = union_all(*parts).subquery()
-    seen = select(both).order_by(both.c.id.desc()).limit(size).subquery()
-    last = func.array_agg(aggregate_order_by(seen.c.id, seen.c.id), type_=ARRAY(Uuid()))[1]
-    return select(func.count(), last, func.array_agg(seen.c.id).filter(seen.c.candidate))
+    place = func.row_number().over(order_by=both.c.id.desc(), rows=(None, 0)).label("place")
+    seen = select(both, place).order_by(both.c.id.desc()).limit(size).subquery()
+    chosen = select(seen).where(seen.c.candidate | (seen.c.place == size))
+    return compiled(chosen.order_by(seen.c.id.desc()).limit(most))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ClauseElement, ColumnElement, DateTime, FromClause, bindparam, func, select
+from sqlalchemy import ClauseElement, ColumnElement, DateTime, FromClause, any_, bindparam, func, select
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.sql.compiler import ExpandedState
 
@@ -26,9 +27,15 @@ def compiled(statement: ClauseElement) -> ExpandedState:
     return state
 
 
-async def fetch(pool: Pool, statement: ClauseElement | ExpandedState, *, deadline: float = DEADLINE) -> list[Row]:
-    """Values come as asyncpg gives them, so JSON is text. The deadline includes the wait for a connection."""
+async def fetch(
+    pool: Pool, statement: ClauseElement | ExpandedState, *, deadline: float = DEADLINE, **values: object
+) -> list[Row]:
+    """Run it with `values` for its named parameters. The deadline includes the wait for a connection.
+
+    Values come back as asyncpg gives them, so JSON is text.
+    """
     expanded = statement if isinstance(statement, ExpandedState) else compiled(statement)
+    expanded = expanded._replace(parameters={**expanded.parameters, **values})
     try:
         async with asyncio.timeout(deadline):
             return await pool.fetch(expanded.statement, *expanded.positional_parameters, deadline=deadline)
@@ -42,6 +49,11 @@ _NOW = compiled(select(CLOCK))
 async def now(pool: Pool) -> datetime:
     found: datetime = (await fetch(pool, _NOW))[0][0]
     return found
+
+
+def among_ids(column: ColumnElement[Any]) -> ColumnElement[bool]:
+    """For a statement that is compiled once, and fetched with `ids=`."""
+    return column == any_(bindparam("ids", [], ARRAY(column.type)))
 
 
 def in_state(jobs: FromClause, *states: str) -> ColumnElement[bool]:

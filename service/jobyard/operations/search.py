@@ -11,26 +11,11 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import (
-    ColumnElement,
-    FromClause,
-    Text,
-    Uuid,
-    any_,
-    bindparam,
-    cast,
-    func,
-    literal_column,
-    null,
-    or_,
-    select,
-    union_all,
-)
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy import ColumnElement, FromClause, Text, cast, func, literal_column, null, or_, select, union_all
 
 from jobyard import masking
 from jobyard.operations import payloads
-from jobyard.operations.reading import compiled, fetch
+from jobyard.operations.reading import among_ids, compiled, fetch
 from jobyard.store.database import Pool, Row
 
 _BATCH = 100
@@ -43,8 +28,8 @@ class Search:
     def __init__(self, pool: Pool, tables: Sequence[FromClause], text: str) -> None:
         self._pool, self._text = pool, text.lower()
         self._judge = cache(masking.looks_secret)
-        ids = any_(bindparam("ids", [], ARRAY(Uuid())))
-        self._read = compiled(union_all(*(select(*_evidence(jobs, text)).where(jobs.c.id == ids) for jobs in tables)))
+        parts = (select(*_evidence(jobs, text)).where(among_ids(jobs.c.id)) for jobs in tables)
+        self._read = compiled(union_all(*parts))
 
     async def sift(self, ids: Sequence[UUID], enough: int, until: float) -> tuple[list[UUID], int]:
         """The matches in order, and how many of `ids` it got through before it had enough or its time was up."""
@@ -53,8 +38,7 @@ class Search:
             if first and (len(kept) >= enough or time.monotonic() >= until):
                 return kept, first
             batch = ids[first : first + _BATCH]
-            reading = self._read._replace(parameters={**self._read.parameters, "ids": batch})
-            matches = {row["id"] for row in await fetch(self._pool, reading) if self._matches(row)}
+            matches = {row["id"] for row in await fetch(self._pool, self._read, ids=batch) if self._matches(row)}
             kept += (job_id for job_id in batch if job_id in matches)
         return kept, len(ids)
 

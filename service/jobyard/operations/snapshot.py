@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any, Protocol
 
+import msgspec
 from sqlalchemy import func, select
 
 from jobyard.info import UNFINISHED
@@ -22,14 +23,19 @@ from jobyard.store.tables import job_limit, queue
 RECENT_MINUTES = 5
 STALE_AFTER = timedelta(minutes=2)
 QUICK_BYTES = 4_000_000
-_NOW_AND_SIZE = "SELECT jobyard.clock(), pg_relation_size('jobyard.live_job')"
+QUICK_JOBS = 20_000
+# Names come as one text, because hundreds of rows would cost more than the rest of a small page.
+_OUTLINE = """
+    SELECT jobyard.clock(), pg_relation_size('jobyard.live_job'),
+           (SELECT coalesce(json_agg(name ORDER BY name), '[]') FROM jobyard.queue)"""
 _LIMITS = select(job_limit).where(job_limit.c.scope == "queue").subquery()
-_QUEUES = compiled(
+_PAUSES = select(queue).where(queue.c.paused_at.is_not(None)).subquery()
+_HOLDS = compiled(
     select(
-        func.coalesce(queue.c.name, _LIMITS.c.name).label("name"),
-        *(column for column in queue.c if column.name != "name"),
+        func.coalesce(_PAUSES.c.name, _LIMITS.c.name).label("name"),
+        *(column for column in _PAUSES.c if column.name != "name"),
         *_LIMITS.c["concurrency", "rate", "per"],
-    ).select_from(queue.outerjoin(_LIMITS, _LIMITS.c.name == queue.c.name, full=True))
+    ).select_from(_PAUSES.outerjoin(_LIMITS, _LIMITS.c.name == _PAUSES.c.name, full=True))
 )
 _NO_JOBS = QueueCount()
 
@@ -80,12 +86,15 @@ class Snapshot:
     now: datetime
     census: Census
     """Jobs are as it counted them. Pauses, limits and workers are as of `now`."""
-    large: bool
-    """There are too many jobs to count while a request waits."""
     queues: list[QueueInfo]
     workers: list[WorkerInfo]
     judged: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    """Verdicts by queue. Snapshots share it for as long as they share `queues`."""
+    """What has been worked out from `queues`. Snapshots share it for as long as they share those."""
+
+    @property
+    def large(self) -> bool:
+        """There are too many jobs to count while a request waits."""
+        return not self.census.exact or self.census.jobs > QUICK_JOBS
 
     @property
     def stale(self) -> bool:
@@ -127,7 +136,8 @@ def jobs_by_state(queues: Iterable[QueueInfo]) -> dict[str, int]:
 class Taker(Protocol):
     """Takes the census in the background."""
 
-    def latest(self) -> Census | None: ...
+    async def latest(self) -> Census | None: ...
+    def outdate(self) -> None: ...
     def forget(self) -> None: ...
 
 
@@ -151,31 +161,34 @@ class Snapshots:
     def outdate(self) -> None:
         self.changes += 1
         self._quick.outdate()
+        if self._taker:
+            self._taker.outdate()
 
     async def take(self) -> Snapshot:
         # The cheap reads come first. When the database is down they fail, and nobody queues for the census.
-        rows = await fetch(self._pool, _QUEUES)
+        rows = await fetch(self._pool, _HOLDS)
         workers = await list_workers(self._pool)
-        [(moment, size)] = await self._pool.fetch(_NOW_AND_SIZE, deadline=DEADLINE)
-        large, census = size > QUICK_BYTES, None
-        if self._taker and large:
-            self._percent, census = 100 * QUICK_BYTES / size, self._taker.latest()
+        [(moment, size, names)] = await self._pool.fetch(_OUTLINE, deadline=DEADLINE)
+        census = None
+        if self._taker and size > QUICK_BYTES:
+            self._percent, census = 100 * QUICK_BYTES / size, await self._taker.latest()
         elif self._taker:
             self._percent = 100
             self._taker.forget()
         census = census or await self._quick.get()
 
         # Describing and judging hundreds of queues costs more than a page does, so it is done only after a change.
-        basis = rows, [(w.state, w.quiet, w.queues, w.types, w.forbidden_flags) for w in workers]
+        basis = names, rows, [(w.state, w.quiet, w.queues, w.types, w.forbidden_flags) for w in workers]
         if self._last and self._last[1].census is census and self._last[0] == basis:
             queues, judged = self._last[1].queues, self._last[1].judged
         else:
-            queues, judged = _describe({row["name"]: row for row in rows}, workers, census), {}
-        self._last = basis, Snapshot(max(moment, census.at), census, large, queues, workers, judged)
+            holds = dict.fromkeys(msgspec.json.decode(names)) | {row["name"]: row for row in rows}
+            queues, judged = _describe(holds, workers, census), {}
+        self._last = basis, Snapshot(max(moment, census.at), census, queues, workers, judged)
         return self._last[1]
 
 
-def _describe(rows: dict[str, Row], workers: list[WorkerInfo], census: Census) -> list[QueueInfo]:
+def _describe(rows: dict[str, Row | None], workers: list[WorkerInfo], census: Census) -> list[QueueInfo]:
     serving = Counter(name for worker in workers for name in worker.queues if worker.serves(name))
     queues = []
     for name in sorted({*rows, *census.queues}):

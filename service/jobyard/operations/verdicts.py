@@ -1,6 +1,6 @@
 """What is wrong, worst first. No verdict means that all is well."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,18 +83,27 @@ def _locks(snapshot: Snapshot) -> Iterator[Verdict]:
         yield Verdict("critical", "locked", headline, f"{waiting} waiting until you retry or skip what failed.")
 
 
+def _pauses(snapshot: Snapshot) -> Iterator[Verdict]:
+    for queue in _oldest_first(queue for queue in snapshot.queues if queue.pause):
+        assert queue.pause
+        detail = f"Paused {wording.pause(queue.pause, snapshot.now)}. {_backlog(queue)}"
+        yield Verdict("warning", "paused", f"{queue.name} is paused", detail, queue.name)
+
+
 def _queues(snapshot: Snapshot) -> Iterator[Verdict]:
-    for queue in sorted(snapshot.queues, key=lambda queue: -queue.oldest_age_seconds):
-        if queue.pause or queue.name not in snapshot.judged:  # Only a pause is worded by the time.
-            snapshot.judged[queue.name] = list(_queue(queue, snapshot))
-        yield from snapshot.judged[queue.name]
+    """None of these is worded by the time, so they can be kept."""
+    if "verdicts" not in snapshot.judged:
+        found = [verdict for queue in _oldest_first(snapshot.queues) for verdict in _queue(queue, snapshot)]
+        snapshot.judged["verdicts"] = found
+    yield from snapshot.judged["verdicts"]
+
+
+def _oldest_first(queues: Iterable[QueueInfo]) -> list[QueueInfo]:
+    return sorted(queues, key=lambda queue: -queue.oldest_age_seconds)
 
 
 def _queue(queue: QueueInfo, snapshot: Snapshot) -> Iterator[Verdict]:
-    if queue.pause:
-        detail = f"Paused {wording.pause(queue.pause, snapshot.now)}. {_backlog(queue)}"
-        yield Verdict("warning", "paused", f"{queue.name} is paused", detail, queue.name)
-    elif queue.due:
+    if queue.due and not queue.pause:
         yield from list(_untaken(queue, snapshot)) or _pace(queue)
     errors, attempts = queue.recent_errors, queue.recent_errors + queue.recent_completed
     if errors >= _FEWEST_ERRORS and errors >= _FAILING_SHARE * attempts:
@@ -180,4 +189,4 @@ def _schedules(snapshot: Snapshot) -> Iterator[Verdict]:
             yield Verdict("warning" if standing == "undeclared" else "critical", "schedules", headline, detail)
 
 
-_JUDGES = (_counts, _locks, _queues, _workers, _schedules, _workflows, _dead_letters)
+_JUDGES = (_counts, _locks, _pauses, _queues, _workers, _schedules, _workflows, _dead_letters)

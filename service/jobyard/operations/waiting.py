@@ -14,7 +14,7 @@ from jobyard.operations.holds import Allowance, Pause, allowance
 from jobyard.operations.jobs import JobDetail
 from jobyard.operations.reading import fetch, in_state, now
 from jobyard.operations.wording import count, relative
-from jobyard.operations.workers import WorkerInfo, list_workers
+from jobyard.operations.workers import WorkerInfo, list_workers, with_load
 from jobyard.operations.workflows import holdup
 from jobyard.store.database import Pool
 from jobyard.store.tables import live_job, queue
@@ -171,7 +171,7 @@ def _used_up(allowed: Allowance, moment: datetime) -> str:
 
 async def _slots(pool: Pool, job: JobDetail, able: list[WorkerInfo]) -> Wait:
     name = job.info.queue
-    if any(worker.has_room(name) for worker in able):
+    if any(worker.has_room(name) for worker in await with_load(pool, able)):
         return Wait("runnable", "Nothing holds it back, and a worker has room for it.")
     line = select(true()).where(in_state(live_job, "available"), _other.queue == name, _before(job))
     front = line.order_by(-_other.priority, _other.run_at, _other.seq).limit(_MOST_AHEAD + 1).subquery()

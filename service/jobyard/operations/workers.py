@@ -1,18 +1,18 @@
 """Workers that are running, and those that left in the last hour."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import exists, func, select, true
+from sqlalchemy import case, func, select, true
 from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
 from jobyard.errors import InvalidInput, NotFound
-from jobyard.operations.reading import compiled, fetch
+from jobyard.operations.reading import among_ids, compiled, fetch
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job, worker
 
@@ -39,8 +39,6 @@ class WorkerInfo:
     forbidden_flags: list[str] | None
     """None while it takes no flagged job at all."""
     quiet: bool
-    held: dict[str, int]
-    """How many jobs it has claimed from each queue."""
     stalled_seconds: float
     started_at: datetime
     heartbeat_at: datetime
@@ -52,11 +50,6 @@ class WorkerInfo:
     @property
     def stalled(self) -> bool:
         return self.live and self.stalled_seconds >= _STALL
-
-    @property
-    def busy(self) -> int:
-        """Quick jobs are claimed ahead of free slots, so it may hold more than this."""
-        return min(sum(self.held.values()), self.concurrency)
 
     def serves(self, queue: str) -> bool:
         return self.could_serve(queue) and not self.quiet
@@ -71,21 +64,37 @@ class WorkerInfo:
     def allows(self, flags: Iterable[str]) -> bool:
         return not any(self.forbidden_flags is None or flag in self.forbidden_flags for flag in flags)
 
+
+@dataclass(frozen=True)
+class LoadedWorker(WorkerInfo):
+    held: dict[str, int]
+    """How many jobs it has claimed from each queue."""
+
+    @property
+    def busy(self) -> int:
+        """Quick jobs are claimed ahead of free slots, so it may hold more than this."""
+        return min(sum(self.held.values()), self.concurrency)
+
     def has_room(self, queue: str) -> bool:
         return self.busy < self.concurrency and self.held.get(queue, 0) < self.queues[queue]
 
 
+@dataclass(frozen=True)
+class RunningJob:
+    id: UUID
+    type: str
+    claimed_at: datetime
+
+
 @cache
 def _fleet() -> ExpandedState:
-    claims = select(live_job.c.queue, func.count().label("jobs")).where(live_job.c.worker_id == worker.c.id)
-    per_queue = claims.group_by(live_job.c.queue).correlate(worker).subquery()
-    held = select(func.json_object_agg(per_queue.c.queue, per_queue.c.jobs)).scalar_subquery()
-    leasing = worker.c.types.is_(None) & exists().where(live_job.c.worker_id == worker.c.id).correlate(worker)
+    claims = select(func.count()).where(live_job.c.worker_id == worker.c.id).correlate(worker).scalar_subquery()
+    leased = case((worker.c.types.is_(None), claims), else_=0)
     heard = worker.c.heartbeat_at + worker.c.lost_after >= func.now()
-    live = worker.c.state.not_in(["stopped", "lost"]) & (heard | leasing)
+    live = worker.c.state.not_in(["stopped", "lost"]) & (heard | (leased > 0))
     departed = select(worker.c.id).where(~live).order_by(worker.c.heartbeat_at.desc()).limit(_MOST_DEPARTED)
     return compiled(
-        select(worker, held.label("held"), live.label("live"))
+        select(worker, leased.label("leased"), live.label("live"))
         .where(live | worker.c.id.in_(departed.correlate(None)))
         .order_by(live.desc(), worker.c.name)
     )
@@ -101,34 +110,44 @@ def _from_row(row: Row) -> WorkerInfo:
         **{name: row[name] for name in _COPIED},
         state=row["state"] if row["live"] else "stopped" if row["state"] in ("stopping", "stopped") else "lost",
         queues=msgspec.json.decode(row["queues"]),
-        held=msgspec.json.decode(row["held"] or "{}"),
     )
     if info.types is not None:
         return info
     # An HTTP worker need not say how many slots it has, and never says that it is leaving.
-    slots = max(info.concurrency, sum(info.held.values()))
+    slots = max(info.concurrency, row["leased"])
     state = "stopped" if info.state == "lost" else info.state
     return replace(info, state=state, concurrency=slots, queues=dict.fromkeys(info.queues, slots))
 
 
-_COPIED = WorkerInfo.__dataclass_fields__.keys() - {"state", "queues", "held"}
+_COPIED = WorkerInfo.__dataclass_fields__.keys() - {"state", "queues"}
+_job = live_job.c
+_HELD = compiled(
+    select(_job.worker_id, _job.queue, func.count())
+    .where(among_ids(_job.worker_id))
+    .group_by(_job.worker_id, _job.queue)
+)
+_oldest = select(_job.id, _job.type, _job.claimed_at).where(_job.worker_id == worker.c.id)
+_OLDEST = _oldest.order_by(_job.claim).limit(_MOST_RUNNING).lateral()
+_RUNNING = compiled(
+    select(worker.c.id.label("worker"), _OLDEST)
+    .join_from(worker, _OLDEST, true())
+    .where(among_ids(worker.c.id))
+    .order_by(_OLDEST.c.claimed_at)
+)
 
 
-@dataclass(frozen=True)
-class RunningJob:
-    id: UUID
-    type: str
-    claimed_at: datetime
+async def with_load(pool: Pool, workers: Sequence[WorkerInfo]) -> list[LoadedWorker]:
+    """It reads past every claim that they have made since the last vacuum, so ask only where the load is needed."""
+    held: dict[int, dict[str, int]] = {each.id: {} for each in workers}
+    for owner, queue, jobs in await fetch(pool, _HELD, ids=list(held)):
+        held[owner][queue] = jobs
+    return [LoadedWorker(**vars(each), held=held[each.id]) for each in workers]
 
 
-async def running_jobs(pool: Pool) -> dict[int, list[RunningJob]]:
+async def running_jobs(pool: Pool, workers: Sequence[LoadedWorker]) -> dict[int, list[RunningJob]]:
     """By worker's id, the few jobs that it has held the longest."""
-    job = live_job.c
-    held = select(job.id, job.type, job.claimed_at).where(job.worker_id == worker.c.id)
-    oldest = held.order_by(job.claim).limit(_MOST_RUNNING).lateral()
-    query = select(worker.c.id.label("worker"), oldest).join_from(worker, oldest, true()).order_by(oldest.c.claimed_at)
     found: dict[int, list[RunningJob]] = {}
-    for owner, job_id, kind, claimed_at in await fetch(pool, query):
+    for owner, job_id, kind, claimed_at in await fetch(pool, _RUNNING, ids=[each.id for each in workers if each.held]):
         found.setdefault(owner, []).append(RunningJob(UUID(bytes=job_id.bytes), kind, claimed_at))
     return found
 

@@ -1,6 +1,7 @@
 """`jobyard web`."""
 
 import asyncio
+import gc
 import signal
 import time
 from contextlib import closing, suppress
@@ -37,6 +38,7 @@ def web(database_url: str | None, schema: str | None, host: str | None, port: in
         try:
             asyncio.run(_check(database))
             server.start()
+            gc.freeze()  # Or every full collection would walk all that was imported, and stall a request for 50 ms.
             click.echo(f"The console is at {server.url}")
             while server.running:
                 time.sleep(0.2)

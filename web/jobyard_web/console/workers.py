@@ -4,7 +4,7 @@ from litestar import get, post
 from litestar.di import NamedDependency
 
 from jobyard.operations.reading import Listing
-from jobyard.operations.workers import running_jobs
+from jobyard.operations.workers import running_jobs, with_load
 from jobyard.readers import whole_number
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
@@ -16,11 +16,13 @@ _PAGE_SIZE = 25
 async def workers(view: NamedDependency[View]) -> Html:
     first = whole_number(0, 10**9)(view.param("after") or 0, "after")
     snapshot = await view.look()
+    listing = Listing.of(snapshot.workers[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE)
+    shown = await with_load(view.pool, listing.items)
     return await view.render(
         "workers/page.html",
-        listing=Listing.of(snapshot.workers[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE),
+        listing=Listing(shown, listing.next),
         unserved=[queue.name for queue in snapshot.queues if queue.due and not queue.workers],
-        running=await running_jobs(view.pool),
+        running=await running_jobs(view.pool, shown),
     )
 
 

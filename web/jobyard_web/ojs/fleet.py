@@ -6,7 +6,7 @@ from typing import Any
 from jobyard import checks
 from jobyard.errors import NotFound
 from jobyard.info import STATES
-from jobyard.operations.workers import WorkerInfo, list_workers
+from jobyard.operations.workers import LoadedWorker, list_workers, with_load
 from jobyard.store import actions
 from jobyard_web.ojs import queues
 from jobyard_web.ojs.errors import unsupported
@@ -33,7 +33,8 @@ async def stats(request: Request) -> Reply:
 async def list_all(request: Request) -> Reply:
     """List the workers, Python's included."""
     page = request.page()
-    found = [_shown(worker) for worker in await list_workers(request.pool) if worker.state != "stopped"]
+    listed = [worker for worker in await list_workers(request.pool) if worker.state != "stopped"]
+    found = [_shown(worker) for worker in await with_load(request.pool, listed)]
     states = Counter(worker["state"] for worker in found)
     summary = {"total": len(found), **{state: states[state] for state in ("running", "quiet", "terminate", "stale")}}
     return Reply({"items": page.of(found), "summary": summary, "pagination": page.describe(len(found))})
@@ -69,14 +70,14 @@ async def terminate(request: Request) -> Reply:
     return Reply(_shown(worker) | {"state": "terminate"})
 
 
-async def _find(request: Request) -> WorkerInfo:
+async def _find(request: Request) -> LoadedWorker:
     for worker in await list_workers(request.pool):
         if worker.live and worker.name == request.named:
-            return worker
+            return (await with_load(request.pool, [worker]))[0]
     raise NotFound(f"There is no live worker {checks.shown(request.named)}. GET /ojs/v1/admin/workers lists them.")
 
 
-def _shown(worker: WorkerInfo) -> dict[str, Any]:
+def _shown(worker: LoadedWorker) -> dict[str, Any]:
     working = "quiet" if worker.quiet else "running"
     return {
         "id": worker.name,

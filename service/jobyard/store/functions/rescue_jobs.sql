@@ -7,6 +7,7 @@ RETURNS TABLE (job_id uuid, queue text, type text, state text)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
+    beyond constant bigint := 9223372036854775807;  -- every worker's id
     owner bigint;
 BEGIN
     -- When the database was out of reach, everybody's lease ran out through no fault of theirs. So after
@@ -31,9 +32,15 @@ BEGIN
         PERFORM jobyard.end_stuck_claims(owner);
     END LOOP;
 
+    -- It looks only between the ids of live workers, whose every claim stays in the index until the next vacuum.
     FOR owner IN
-        SELECT worker_id FROM jobyard.live_job WHERE worker_id IS NOT NULL AND lease IS NULL
-        EXCEPT SELECT id FROM jobyard.worker WHERE state NOT IN ('stopped', 'lost')
+        SELECT DISTINCT held.worker_id FROM (
+            SELECT lag(id, 1, -beyond) OVER (ORDER BY id) AS above, id AS below FROM (
+                SELECT id FROM jobyard.worker WHERE state NOT IN ('stopped', 'lost') UNION ALL SELECT beyond
+            ) edges
+        ) gap, LATERAL (
+            SELECT worker_id FROM jobyard.live_job WHERE worker_id > above AND worker_id < below AND lease IS NULL OFFSET 0
+        ) held
     LOOP
         RETURN QUERY SELECT * FROM jobyard.take_back_jobs(owner);
     END LOOP;
