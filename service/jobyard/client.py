@@ -100,10 +100,15 @@ class Client:
         return await wait_for_result(self._pool, job_or_workflow_id, timeout)
 
     async def reschedule(
-        self, job_id: UUID | str, *, run_at: datetime | None = None, delay: timedelta | None = None
+        self,
+        job_id: UUID | str,
+        *,
+        run_at: datetime | None = None,
+        delay: timedelta | None = None,
+        reason: str | None = None,
     ) -> None:
         """Give a waiting job a new due time. Raises `WrongState` if it is running or finished."""
-        await actions.reschedule_job(self._by(), job_id, run_at, delay)
+        await actions.reschedule_job(self._by(reason), job_id, run_at, delay)
 
     async def retry(self, job_id: UUID | str, *, reason: str | None = None) -> None:
         """Run a job now: a dead letter, a cancelled or expired job, or one that is waiting for its time.
@@ -120,14 +125,16 @@ class Client:
         """
         await actions.cancel_job(self._by(reason), job_id)
 
-    async def cancel_by_key(self, key: str | Call) -> list[UUID]:
+    async def cancel_by_key(self, key: str | Call, *, reason: str | None = None) -> list[UUID]:
         """Cancel the unfinished jobs with this unique key, or with the one that this call would have."""
         if not isinstance(key, Call):
-            return await actions.cancel_by_key(self._by(), checks.key(key, "The unique key"), None)
+            return await actions.cancel_by_key(self._by(reason), checks.key(key, "The unique key"), None)
         job = describe(key)
         if job.on_conflict is None:
             raise InvalidInput(f"This call to {job.type} has no unique key. Give it the same unique= option.")
-        return await actions.cancel_by_key(self._by(), job.unique_key, msgspec.json.encode(job.unique_by).decode())
+        return await actions.cancel_by_key(
+            self._by(reason), job.unique_key, msgspec.json.encode(job.unique_by).decode()
+        )
 
     async def delete(self, job_id: UUID | str, *, reason: str | None = None) -> None:
         """Delete a dead letter for good. If it had locked its group, the group goes on."""
@@ -144,16 +151,28 @@ class Client:
         await actions.resume_queue(self._by(reason), queue)
 
     async def limit_queue(
-        self, queue: str, *, concurrency: int | None = None, rate: int | None = None, per: timedelta = _SECOND
+        self,
+        queue: str,
+        *,
+        concurrency: int | None = None,
+        rate: int | None = None,
+        per: timedelta = _SECOND,
+        reason: str | None = None,
     ) -> None:
         """Limit a queue across all workers, in place of any earlier limit. With no figures, remove it."""
-        await actions.set_limit(self._by(), "queue", Limit(queue, concurrency=concurrency, rate=rate, per=per))
+        await actions.set_limit(self._by(reason), "queue", Limit(queue, concurrency=concurrency, rate=rate, per=per))
 
     async def limit_key(
-        self, key: str, *, concurrency: int | None = None, rate: int | None = None, per: timedelta = _SECOND
+        self,
+        key: str,
+        *,
+        concurrency: int | None = None,
+        rate: int | None = None,
+        per: timedelta = _SECOND,
+        reason: str | None = None,
     ) -> None:
         """Limit the jobs whose `limit` has this key. With no figures, go back to the ones that they carry."""
-        await actions.set_limit(self._by(), "key", Limit(key, concurrency=concurrency, rate=rate, per=per))
+        await actions.set_limit(self._by(reason), "key", Limit(key, concurrency=concurrency, rate=rate, per=per))
 
     async def get_workflow(self, workflow_id: UUID | str) -> WorkflowInfo:
         return await workflows.get_workflow(self._pool, workflow_id)

@@ -103,6 +103,11 @@ class JobInfo:
         """The errors of its attempts, oldest first."""
         return [attempt.error for attempt in self.attempts if attempt.error]
 
+    @property
+    def changed_at(self) -> datetime:
+        """When it finished, or else last ended an attempt, or else was enqueued."""
+        return self.finished_at or (self.attempts[-1].finished_at if self.attempts else self.created_at)
+
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "JobInfo":
         """Read a row of the view `any_job`."""

@@ -98,8 +98,16 @@ async def test_two_confirmations_and_three_drivers_make_one_action_with_one_audi
     assert {(report.state, report.handled, report.changed) for report in reports} == {("done", 1201, 1201)}
     [entry] = (await list_audit(pool, AuditFilter())).items
     assert (entry.actor, entry.reason, entry.deed, entry.subject) == ("on-call", "an incident", "Retried", "1,201 jobs")
-    assert (await list_audit(pool, AuditFilter(target=str(ids[700])))).items == [entry]
+    assert (await list_audit(pool, AuditFilter(target=str(ids[-1])))).items == [entry]
     assert await sql.fetchval("SELECT count(*) FROM jobyard.bulk_batch") == 0
+
+
+@pytest.mark.parametrize(("last", "shared"), [("mail", "mail"), ("other", None)])
+async def test_its_entry_names_the_queue_that_all_its_jobs_share(by, pool, yard, last, shared):
+    await yard.enqueue_many([*[echo.bind()] * 500, echo.bind().options(queue=last)])
+    await carry_out(by, await count_bulk(pool, "cancel", JobFilter()))
+    [entry] = (await list_audit(pool, AuditFilter())).items
+    assert (entry.queue, entry.detail.get("queue"), entry.detail["type"]) == (shared, shared, "echo")
 
 
 async def test_a_server_that_starts_later_finishes_it_with_no_request(by, pool, url, yard, sql):

@@ -82,9 +82,10 @@ async def test_retrying_twice_retries_once_and_is_recorded(yard, sql, pool, star
     assert await retry_workflow(by, sent.id) == [dead.id]
     with pytest.raises(WrongState, match="no failed step"):
         await retry_workflow(by, sent.id)
-    assert [tuple(row) for row in await sql.fetch("SELECT action, job_ids FROM jobyard.audit")] == [
-        ("workflow.retry", [dead.id])
-    ]
+    assert [
+        tuple(row)
+        for row in await sql.fetch("SELECT action, job_ids FROM jobyard.audit JOIN jobyard.audit_jobs ON audit_id = id")
+    ] == [("workflow.retry", [dead.id])]
 
 
 async def test_a_job_says_when_another_has_its_unique_key(yard, pool):

@@ -28,33 +28,33 @@ async def test_every_action_is_recorded_once_though_it_is_sent_twice(yard, sql, 
     await yard.enqueue(echo.bind().options(unique="key"))
     flow = await yard.enqueue(chain(echo.bind(), echo.bind()))
     steps = [
-        ("job.retry", lambda: yard.retry(later.id)),
-        ("job.cancel", lambda: yard.cancel(later.id)),
-        ("job.cancel", lambda: yard.cancel_by_key("key")),
-        ("job.delete", lambda: yard.delete(dead)),
-        ("queue.pause", lambda: yard.pause("mail", duration=timedelta(hours=1))),
-        ("queue.resume", lambda: yard.resume("mail")),
-        ("queue.limit", lambda: yard.limit_queue("mail", concurrency=2)),
-        ("queue.unlimit", lambda: yard.limit_queue("mail")),
-        ("key.limit", lambda: yard.limit_key("k", rate=2)),
-        ("group.retry", lambda: yard.retry_group("retried")),
-        ("group.cancel_backlog", lambda: yard.cancel_backlog("skipped")),
-        ("group.skip", lambda: yard.unlock_group("skipped")),
-        ("workflow.cancel", lambda: yard.cancel_workflow(flow.id)),
-        ("schedule.save", lambda: yard.schedules.save(cron("s", "@yearly", echo.bind()))),
-        ("schedule.pause", lambda: yard.schedules.pause("s")),
-        ("schedule.resume", lambda: yard.schedules.resume("s")),
-        ("schedule.run", lambda: yard.schedules.run("s")),
-        ("schedule.reschedule", lambda: yard.schedules.reschedule("s", "0 0 2 1 *")),
-        ("schedule.delete", lambda: yard.schedules.delete("s")),
-        ("worker.quiet", lambda: actions.quiet_worker(yard._by(), worker_id, True)),
-        ("worker.resume", lambda: actions.quiet_worker(yard._by(), worker_id, False)),
+        ("job.retry", lambda: yard.retry(later.id, reason="why")),
+        ("job.cancel", lambda: yard.cancel(later.id, reason="why")),
+        ("job.cancel", lambda: yard.cancel_by_key("key", reason="why")),
+        ("job.delete", lambda: yard.delete(dead, reason="why")),
+        ("queue.pause", lambda: yard.pause("mail", duration=timedelta(hours=1), reason="why")),
+        ("queue.resume", lambda: yard.resume("mail", reason="why")),
+        ("queue.limit", lambda: yard.limit_queue("mail", concurrency=2, reason="why")),
+        ("queue.unlimit", lambda: yard.limit_queue("mail", reason="why")),
+        ("key.limit", lambda: yard.limit_key("k", rate=2, reason="why")),
+        ("group.retry", lambda: yard.retry_group("retried", reason="why")),
+        ("group.cancel_backlog", lambda: yard.cancel_backlog("skipped", reason="why")),
+        ("group.skip", lambda: yard.unlock_group("skipped", reason="why")),
+        ("workflow.cancel", lambda: yard.cancel_workflow(flow.id, reason="why")),
+        ("schedule.save", lambda: yard.schedules.save(cron("s", "@yearly", echo.bind()), reason="why")),
+        ("schedule.pause", lambda: yard.schedules.pause("s", reason="why")),
+        ("schedule.resume", lambda: yard.schedules.resume("s", reason="why")),
+        ("schedule.run", lambda: yard.schedules.run("s", reason="why")),
+        ("schedule.reschedule", lambda: yard.schedules.reschedule("s", "0 0 2 1 *", reason="why")),
+        ("schedule.delete", lambda: yard.schedules.delete("s", reason="why")),
+        ("worker.quiet", lambda: actions.quiet_worker(yard._by("why"), worker_id, True)),
+        ("worker.resume", lambda: actions.quiet_worker(yard._by("why"), worker_id, False)),
     ]
     for _, step in steps:
         await step()
         with suppress(JobyardError):
             await step()
-    assert await trail(sql) == [(action,) for action, _ in steps]
+    assert await trail(sql, "action, reason") == [(action, "why") for action, _ in steps]
 
 
 async def test_an_entry_says_who_and_why_and_outlives_its_job(url, yard, sql, start_worker):

@@ -114,9 +114,9 @@ async def retry(
         return await act_on_matches(by, "retry", wanted, yes=yes, dry_run=dry_run, trial=trial, rate=rate)
 
     async def retry_if_dead(job_id: UUID) -> None:
-        if not (await actions.get_job(by.pool, job_id)).dead_letter:
+        if not (job := await actions.get_job(by.pool, job_id)).dead_letter:
             raise WrongState(f"Job {job_id} is not a dead letter.")
-        await actions.retry_job(by, job_id)
+        await actions.retry_job(by, job_id, seen=job.changed_at)
 
     return await each_job(ids, retry_if_dead, "Retried")
 

@@ -157,9 +157,9 @@ async def run_now(
         return await act_on_matches(by, "run_now", wanted, yes=yes, dry_run=dry_run, rate=rate)
 
     async def run_if_delayed(job_id: UUID) -> None:
-        if (state := (await actions.get_job(by.pool, job_id)).state) not in ("scheduled", "retryable"):
-            raise WrongState(f"Job {job_id} is {state}. Only a scheduled or backing-off job can be run early.")
-        await actions.retry_job(by, job_id)
+        if (job := await actions.get_job(by.pool, job_id)).state not in ("scheduled", "retryable"):
+            raise WrongState(f"Job {job_id} is {job.state}. Only a scheduled or backing-off job can be run early.")
+        await actions.retry_job(by, job_id, seen=job.changed_at)
 
     return await each_job(ids, run_if_delayed, "Brought forward")
 
@@ -182,8 +182,8 @@ async def cancel(
 def _remedy(job: JobInfo, wait: Wait, limit_key: str | None) -> str | None:
     """The command that removes the obstacle, where one does."""
     commands = {
-        "backing_off": ("jobs", "retry", job.id),
-        "not_due": ("jobs", "retry", job.id),
+        "backing_off": ("jobs", "run-now", job.id),
+        "not_due": ("jobs", "run-now", job.id),
         "paused": ("queues", "resume", job.queue),
         "group_locked": ("jobs", "retry", wait.blocker),
         "workflow_failed": ("jobs", "retry", wait.blocker),

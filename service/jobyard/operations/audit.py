@@ -7,7 +7,7 @@ from typing import Any, get_args
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, any_, cast, func, select
 
 from jobyard import checks
 from jobyard.durations import format_duration
@@ -18,7 +18,7 @@ from jobyard.operations.wording import count
 from jobyard.readers import whole_number
 from jobyard.store.audit import Via
 from jobyard.store.database import Pool
-from jobyard.store.tables import audit, audit_retention
+from jobyard.store.tables import audit, audit_jobs, audit_retention
 
 VIAS = dict(zip(get_args(Via), ("Console", "API", "CLI", "Python"), strict=True))
 DEEDS = {
@@ -143,7 +143,10 @@ class AuditFilter:
             named: ColumnElement[bool] = audit.c.target.in_([self.target, self.target.strip()])
             with suppress(InvalidInput):
                 job_id: UUID = checks.job_id(self.target)
-                named = named | (audit.c.target == str(job_id)) | audit.c.job_ids.contains([job_id])
+                # As an array, so that all three conditions are answered from indexes.
+                about = select(func.array_agg(audit_jobs.c.audit_id)).where(audit_jobs.c.job_ids.contains([job_id]))
+                entries = cast(about.scalar_subquery(), ARRAY(BigInteger()))
+                named = named | (audit.c.target == str(job_id)) | (audit.c.id == any_(entries))
             found.append(named)
         return found
 

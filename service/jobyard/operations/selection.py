@@ -9,7 +9,21 @@ from datetime import datetime
 from typing import Any, TypeAlias
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, FromClause, Select, Uuid, case, false, func, literal, literal_column, select, true
+from sqlalchemy import (
+    ColumnElement,
+    DateTime,
+    FromClause,
+    Select,
+    Uuid,
+    case,
+    cast,
+    false,
+    func,
+    literal,
+    literal_column,
+    select,
+    true,
+)
 from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
 
 from jobyard import checks
@@ -37,7 +51,7 @@ class Ticked:
     ids: Iterable[UUID | str]
     dead_only: bool = False
     seen_at: datetime | None = None
-    """When the operator saw them. One that has finished since is skipped."""
+    """When the operator saw them. One that has finished since is skipped, and none that has failed since is run."""
 
 
 async def count_bulk(
@@ -52,7 +66,7 @@ async def count_bulk(
         raise InvalidInput("Only a retry can have a trial.")
     partial = False
     if isinstance(which, Ticked):
-        about, chosen = f"chosen {'dead letters' if which.dead_only else 'jobs'}", _ticked(which)
+        about, chosen = f"chosen {'dead letters' if which.dead_only else 'jobs'}", _ticked(which, action)
     else:
         if isinstance(which, DeadFilter):
             conditions = [any_job.c.dead_letter, *which.exact(any_job)]
@@ -81,13 +95,16 @@ def _fits(action: Action) -> ColumnElement[bool]:
     return in_state(any_job, *(UNFINISHED if action == "cancel" else ("scheduled", "retryable")))
 
 
-def _ticked(which: Ticked) -> _Rows:
+def _ticked(which: Ticked, action: Action) -> _Rows:
     ids = list(set(map(checks.job_id, which.ids)))
     asked = select(func.unnest(literal(ids, ARRAY(Uuid()))).label("id")).subquery()
     jobs = select(any_job).where(among(any_job, ids)).subquery()
+    changed_at: ColumnElement[Any] = jobs.c.finished_at
+    if action in ("retry", "run_now"):
+        changed_at = func.coalesce(changed_at, cast(jobs.c.attempts[-1]["finished_at"].astext, DateTime(timezone=True)))
     ended = case(
         (~jobs.c.dead_letter if which.dead_only else false(), _NEVER_SO),
-        (jobs.c.finished_at > which.seen_at if which.seen_at else false(), _NEVER_SO),
+        (changed_at > which.seen_at if which.seen_at else false(), _NEVER_SO),
         else_=func.coalesce(jobs.c.finished_at, _UNFINISHED),
     )
     return _noted(jobs, asked.c.id, ended).select_from(asked.outerjoin(jobs, jobs.c.id == asked.c.id))

@@ -46,18 +46,17 @@ async def pause_queue(by: Operator, queue: str, duration: timedelta | None = Non
     )
 
 
-async def resume_queue(by: Operator, queue: str) -> bool:
-    """Returns False if the queue was not paused."""
+async def resume_queue(by: Operator, queue: str, *, seen: datetime | None = None) -> bool:
+    """Returns False if the queue was not paused. A pause that is newer than what the caller has `seen` stays."""
     name = checks.queue_name(queue)
-    return bool((await by.act("queue.resume", name, "jobyard.resume_queue($1)", name))[0])
-
-
-async def retry_jobs(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
-    """Returns the jobs that it applied to, as do the next two. The others are left alone."""
-    return await _apply(by, "job.retry", "jobyard.retry_jobs($1)", list(map(checks.job_id, ids)))
+    resumed, _ = await by.act("queue.resume", name, "jobyard.resume_queue($1, $2)", name, seen)
+    if resumed is None:
+        raise WrongState(f"{name} has been paused anew since you looked, so it stays paused. Read why, then resume it.")
+    return bool(resumed)
 
 
 async def cancel_jobs(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
+    """Returns the jobs that it applied to, as does the next. The others are left alone."""
     call = "jobyard.cancel_jobs($1)"
     return await _apply(by, "job.cancel", call, list(map(checks.job_id, ids)), jobs=_NEWLY_CANCELLED)
 
@@ -66,10 +65,17 @@ async def delete_dead_letters(by: Operator, ids: Iterable[UUID | str]) -> list[U
     return await _apply(by, "job.delete", "jobyard.delete_dead_letters($1)", list(map(checks.job_id, ids)))
 
 
-async def retry_job(by: Operator, job_id: UUID | str) -> None:
-    """Raises `NotFound` or `WrongState` if it does not apply, as do the next two."""
-    if not await retry_jobs(by, [job_id]):
-        raise await _refusal(by.pool, job_id, _WHAT_RETRIES)
+async def retry_job(by: Operator, job_id: UUID | str, *, seen: datetime | None = None) -> None:
+    """Raises `NotFound` or `WrongState` if it does not apply, as do the next two.
+
+    A caller that has looked at the job passes its `changed_at` as `seen`, and is then safe from a stale view.
+    """
+    if await _apply(by, "job.retry", "jobyard.retry_jobs($1, $2)", [checks.job_id(job_id)], seen):
+        return
+    job = await get_job(by.pool, job_id)
+    stale = seen and job.changed_at > seen
+    rule = "That has happened since you looked, so nothing was changed." if stale else _WHAT_RETRIES
+    raise WrongState(f"Job {job.id} is {job.state}. {rule}")
 
 
 async def cancel_job(by: Operator, job_id: UUID | str) -> None:
@@ -150,23 +156,27 @@ async def cancel_by_key(by: Operator, key: str | None, unique_by: str | None) ->
     return await _apply(by, "job.cancel", "jobyard.cancel_by_key($1, $2)", key, unique_by, jobs=_NEWLY_CANCELLED)
 
 
-async def unlock_group(by: Operator, group: str, *, retry: bool, culprit: UUID | str | None = None) -> UUID:
+async def unlock_group(
+    by: Operator, group: str, *, retry: bool, culprit: UUID | str | None = None, seen: datetime | None = None
+) -> UUID:
     """Retry or skip the job that locked a group, and return its id.
 
-    A caller that names the `culprit` is safe from a stale view: another job's lock is left alone.
+    A caller that names the `culprit` is safe from a stale view: another job's lock is left alone. So is
+    one that was taken again after the time when it was `seen`.
     """
     expected = None if culprit is None else checks.job_id(culprit)
     found, _ = await by.act(
         "group.retry" if retry else "group.skip",
         checks.key(group, "group"),
-        "jobyard.unlock_group($1, $2, $3)",
-        *(group, retry, expected),
+        "jobyard.unlock_group($1, $2, $3, $4)",
+        *(group, retry, expected, seen),
         changed="result IS NOT NULL",
         jobs="ARRAY[result]",
     )
     if found is None:
         holder = f" by job {expected}" if expected else ""
-        raise WrongState(f"Group {checks.shown(group)} is not locked{holder}, so nothing was changed.")
+        again = ", or has locked again since you looked" if seen else ""
+        raise WrongState(f"Group {checks.shown(group)} is not locked{holder}{again}, so nothing was changed.")
     return UUID(bytes=found.bytes)
 
 

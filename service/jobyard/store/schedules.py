@@ -154,17 +154,20 @@ async def delete(by: Operator, name: str) -> bool:
     return await _change(by, "delete", "jobyard.delete_schedule($1)", name)
 
 
-async def run_now(by: Operator, name: str) -> Enqueued:
+async def run_now(by: Operator, name: str, *, seen: datetime | None = None) -> Enqueued:
+    """A caller that says when it had `seen` the schedule is safe from a double click."""
     job_id, outcome, _ = await by.act(
         "schedule.run",
         schedule_name(name),
-        "jobyard.run_schedule($1, $2)",
-        *(name, next(new_ids())),
-        changed="outcome NOT IN ('overlaps', 'rejected', 'duplicate')",
+        "jobyard.run_schedule($1, $2, $3)",
+        *(name, next(new_ids()), seen),
+        changed="outcome NOT IN ('just_run', 'overlaps', 'rejected', 'duplicate')",
         jobs="ARRAY[id]",
     )
     if outcome is None:
         raise _not_found(name)
+    if outcome == "just_run":
+        raise WrongState(f"Schedule {name} has just been run by hand, as job {job_id}. No second run was made.")
     if outcome == "overlaps":
         raise WrongState(
             f"Schedule {name} skips a run while another is unfinished, and job {job_id} is. Wait for it, or cancel it."

@@ -109,10 +109,10 @@ audit = _table(
     action=Text(),
     target=Text(),
     queue=Text(),
-    job_ids=ARRAY(Uuid()),
     reason=Text(),
     detail=JSONB(),
 )
+audit_jobs = _table("audit_jobs", audit_id=BigInteger(), job_ids=ARRAY(Uuid()))
 bulk = _table(
     "bulk",
     id=BigInteger(),

@@ -1,5 +1,6 @@
 """Reading, retrying and cancelling workflows."""
 
+from datetime import datetime
 from uuid import UUID
 
 import msgspec
@@ -19,7 +20,7 @@ _GET = """
     FROM jobyard.workflow w WHERE id = $1"""
 _RETRY = """jobyard.retry_jobs(ARRAY(
     SELECT j.id FROM jobyard.workflow_step s JOIN jobyard.live_job j ON j.id = s.job_id
-    WHERE s.workflow_id = $1 AND s.state IN ('running', 'failed') AND j.state = 'discarded'))"""
+    WHERE s.workflow_id = $1 AND s.state IN ('running', 'failed') AND j.state = 'discarded'), $2)"""
 _LONG_DEADLINE = 600.0
 
 
@@ -33,17 +34,26 @@ async def get_workflow(pool: Pool, workflow_id: UUID | str) -> WorkflowInfo:
     raise _not_found(checked)
 
 
-async def retry_workflow(by: Operator, workflow_id: UUID | str) -> list[UUID]:
-    """Retry its failed steps, and return their jobs. A second call finds none, and raises `WrongState`."""
+async def retry_workflow(by: Operator, workflow_id: UUID | str, *, seen: datetime | None = None) -> list[UUID]:
+    """Retry its failed steps, but for any that failed after it was `seen`. Returns their jobs, or raises if none."""
     checked = checks.job_id(workflow_id)
     retried, _ = await by.act(
-        "workflow.retry", checked, _RETRY, checked, changed="result <> '{}'", jobs="result", deadline=_LONG_DEADLINE
+        "workflow.retry",
+        checked,
+        _RETRY,
+        checked,
+        seen,
+        changed="result <> '{}'",
+        jobs="result",
+        deadline=_LONG_DEADLINE,
     )
     if retried:
         return [UUID(bytes=job_id.bytes) for job_id in retried]
     state = await by.pool.value("SELECT state FROM jobyard.workflow WHERE id = $1", checked)
     if state is None:
         raise _not_found(checked)
+    if state == "failed" and seen:
+        raise WrongState(f"Workflow {checked} has failed again since you looked, so nothing was changed.")
     raise WrongState(f"Workflow {checked} has no failed step to retry. It is {state}.")
 
 

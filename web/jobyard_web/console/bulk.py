@@ -1,14 +1,12 @@
 """Bulk actions: the count, the confirmation, the progress and the report, all at one address."""
 
-from contextlib import suppress
-from datetime import datetime
 from typing import cast
 
 from litestar import get, post
 from litestar.di import NamedDependency
 
 from jobyard import checks
-from jobyard.errors import InvalidInput, WrongState
+from jobyard.errors import WrongState
 from jobyard.operations.bulk import SKIPS, VERBS, Action, Bulk, get_bulk, list_bulks, trial_jobs
 from jobyard.operations.dead_letters import DeadFilter
 from jobyard.operations.jobs import JobFilter
@@ -80,11 +78,7 @@ async def _ticked(view: View, *, dead_only: bool) -> Ticked:
     ids = [one] if one else (await view.request.form()).getall("id", [])
     if not ids:
         raise WrongState("Tick at least one row first.")
-    if (seen := view.param("seen")) is None:
-        return Ticked(ids, dead_only)
-    with suppress(ValueError):
-        return Ticked(ids, dead_only, checks.instant(datetime.fromisoformat(seen), "seen"))
-    raise InvalidInput(f"{checks.shown(seen)} is not a time. Go back, and reload the page.")
+    return Ticked(ids, dead_only, view.seen)
 
 
 def _id(view: View) -> int:

@@ -32,7 +32,7 @@ async def pause(view: NamedDependency[View]) -> Html:
 @post("/queues/resume")
 async def resume(view: NamedDependency[View]) -> Html:
     queue = view.required("queue")
-    changed = await actions.resume_queue(await view.operator(), queue)
+    changed = await actions.resume_queue(await view.operator(), queue, seen=view.seen)
     return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")
 
 

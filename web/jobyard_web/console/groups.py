@@ -34,7 +34,7 @@ async def groups(view: NamedDependency[View]) -> Html:
 @post("/groups/retry")
 async def retry(view: NamedDependency[View]) -> Html:
     await actions.unlock_group(
-        await view.operator(), view.required("key"), retry=True, culprit=view.required("culprit")
+        await view.operator(), view.required("key"), retry=True, culprit=view.required("culprit"), seen=view.seen
     )
     return view.done("Retried the culprit. It runs first, and the backlog follows in order.")
 

@@ -49,7 +49,7 @@ async def job(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
 
 @post("/jobs/{job_id:str}/retry")
 async def retry(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
-    await actions.retry_job(await view.operator(), job_id)
+    await actions.retry_job(await view.operator(), job_id, seen=view.seen)
     return view.done("The job is due now.")
 
 

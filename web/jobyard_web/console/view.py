@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote, urlencode
@@ -124,6 +126,15 @@ class View:
         value = quote(f"{'good' if good else 'bad'}:{notice[:300]}", safe="")
         response.set_cookie(_NOTICE, value, max_age=30, path=self.root or "/", httponly=True, samesite="strict")
         return response
+
+    @property
+    def seen(self) -> datetime | None:
+        """How old the operator's knowledge is. An action that could repeat work spares what has happened since."""
+        if (seen := self.param("seen")) is None:
+            return None
+        with suppress(ValueError):
+            return checks.instant(datetime.fromisoformat(seen), "seen")
+        raise InvalidInput(f"{checks.shown(seen)} is not a time. Go back, and reload the page.")
 
     @property
     def confirmed(self) -> bool:

@@ -35,7 +35,7 @@ async def workflow(view: NamedDependency[View], workflow_id: FromPath[str]) -> H
 
 @post("/workflows/{workflow_id:str}/retry")
 async def retry(view: NamedDependency[View], workflow_id: FromPath[str]) -> Html:
-    retried = await store.retry_workflow(await view.operator(), workflow_id)
+    retried = await store.retry_workflow(await view.operator(), workflow_id, seen=view.seen)
     return view.done(f"Retried {count(len(retried), 'failed step')}. The workflow goes on from there.")
 
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from typing import Any
-from uuid import UUID
 
 from sqlalchemy import func, select
 
@@ -13,6 +12,7 @@ from jobyard.operations.bulk import Action, get_bulk
 from jobyard.operations.reading import fetch, in_state
 from jobyard.operations.selection import Ticked, count_bulk
 from jobyard.store import actions, bulk, leases
+from jobyard.store.database import Row
 from jobyard.store.tables import live_job
 from jobyard_web.ojs import reads, render, values
 from jobyard_web.ojs.errors import invalid, unsupported
@@ -67,18 +67,18 @@ async def get_dead_letter(request: Request) -> Reply:
 @routes.on("POST /dead-letter/{id}/retry", "POST /admin/dead-letter/{id}/retry", gives="JobReply")
 async def retry_dead_letter(request: Request) -> Reply:
     """Run a dead letter again, with all its attempts."""
-    workflow_id = await _dead_letter(request)
-    await actions.retry_job(request.operator, request.id)
-    await leases.catch_up_workflow(request.pool, workflow_id)
+    dead = await _dead_letter(request)
+    await actions.retry_job(request.operator, request.id, seen=dead["finished_at"])
+    await leases.catch_up_workflow(request.pool, dead["workflow_id"])
     return await job_reply(request, request.id)
 
 
 @routes.on("DELETE /dead-letter/{id}")
 async def delete_dead_letter(request: Request) -> Reply:
     """Delete a dead letter."""
-    workflow_id = await _dead_letter(request)
+    dead = await _dead_letter(request)
     await actions.delete_dead_letter(request.operator, request.id)
-    await leases.catch_up_workflow(request.pool, workflow_id)
+    await leases.catch_up_workflow(request.pool, dead["workflow_id"])
     return Reply({"deleted": True, "job_id": str(request.id)})
 
 
@@ -130,13 +130,12 @@ async def _listing(request: Request, chosen: Selection, key: Any) -> Reply:
     return Reply({"items" if "/admin/" in request.scope["path"] else "jobs": jobs, "pagination": page.describe(total)})
 
 
-async def _dead_letter(request: Request) -> UUID | None:
-    """Raises unless the job is one. Returns its workflow."""
+async def _dead_letter(request: Request) -> Row:
+    """Raises unless the job is one."""
     row = await reads.job(request.pool, request.id)
     if not row["dead_letter"]:
         raise NotFound(f"Job {request.id} is not a dead letter. It is {render.state_of(row)}.")
-    workflow_id: UUID | None = row["workflow_id"]
-    return workflow_id
+    return row
 
 
 def _confirmed(request: Request) -> JobFilter:

@@ -8,6 +8,7 @@ DECLARE
     chosen uuid[];
     applied uuid[] := '{}';
     kind record;
+    described jsonb;
 BEGIN
     SELECT * INTO batch FROM jobyard.bulk_batch WHERE bulk_id = b.id AND first <= b.handled ORDER BY first DESC LIMIT 1;
     start := b.handled - batch.first + 1;
@@ -44,15 +45,18 @@ BEGIN
     END LOOP;
 
     IF applied <> '{}' THEN
-        -- One entry grows with the action. A job's own history names only the first thousand.
+        -- One entry grows with the action. It names a type or a queue for as long as all its jobs share one.
+        described := jobyard.describe_jobs(applied);
         IF b.audit_id IS NULL THEN
-            b.audit_id := jobyard.record_action(b.entry, applied, CASE WHEN b.total = 1 THEN jobyard.describe_jobs(applied) END);
+            b.audit_id := jobyard.record_action(b.entry, applied, described);
+        ELSE
+            INSERT INTO jobyard.audit_jobs VALUES (b.audit_id, applied);
+            UPDATE jobyard.audit
+            SET detail = (detail - ARRAY(SELECT key FROM jsonb_each(described) WHERE value <> detail -> key))
+                         || jsonb_build_object('jobs', b.changed + cardinality(applied)),
+                target = NULL, queue = CASE WHEN queue = described ->> 'queue' THEN queue END
+            WHERE id = b.audit_id;
         END IF;
-        UPDATE jobyard.audit
-        SET detail = detail || jsonb_build_object('jobs', b.changed + cardinality(applied)),
-            target = CASE WHEN b.changed = 0 THEN target END,
-            job_ids = CASE WHEN b.changed BETWEEN 1 AND 999 THEN (job_ids || applied)[:1000] ELSE job_ids END
-        WHERE id = b.audit_id;
         PERFORM CASE b.action WHEN 'delete' THEN jobyard.delete_dead_letters(applied)
                               WHEN 'cancel' THEN jobyard.cancel_jobs(applied) ELSE jobyard.retry_jobs(applied) END;
     END IF;

@@ -13,12 +13,13 @@ BEGIN
     INSERT INTO jobyard.queue (name) VALUES (queue_name) ON CONFLICT (name) DO NOTHING;
     SELECT * INTO q FROM jobyard.queue WHERE name = queue_name FOR UPDATE;
     IF NOT jobyard.is_paused(q) THEN
-        UPDATE jobyard.queue SET paused_at = now, paused_until = now + length, paused_by = actor, pause_reason = why
+        UPDATE jobyard.queue
+        SET paused_at = now, pause_changed_at = now, paused_until = now + length, paused_by = actor, pause_reason = why
         WHERE name = queue_name;
     ELSIF coalesce(now + length - trifle, 'infinity') > q.paused_until OR (why IS NOT NULL AND why IS DISTINCT FROM q.pause_reason) THEN
         UPDATE jobyard.queue
         SET paused_until = CASE WHEN now + length IS NOT NULL AND paused_until IS NOT NULL THEN greatest(paused_until, now + length) END,
-            paused_by = actor, pause_reason = coalesce(why, pause_reason)
+            pause_changed_at = now, paused_by = actor, pause_reason = coalesce(why, pause_reason)
         WHERE name = queue_name;
     ELSE
         RETURN false;

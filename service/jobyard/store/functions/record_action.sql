@@ -5,11 +5,12 @@ DECLARE
     e jobyard.audit := jsonb_populate_record(NULL::jobyard.audit, entry);
 BEGIN
     e.detail := jsonb_strip_nulls(coalesce(e.detail, '{}') || coalesce(more_detail, '{}'));
-    INSERT INTO jobyard.audit (at, actor, via, action, target, queue, job_ids, reason, detail)
+    INSERT INTO jobyard.audit (at, actor, via, action, target, queue, reason, detail)
     VALUES (jobyard.clock(), e.actor, e.via, e.action,
             coalesce(e.target, CASE WHEN cardinality(jobs) = 1 THEN jobs[1]::text END),
-            CASE WHEN e.action LIKE 'queue.%' THEN e.target ELSE e.detail ->> 'queue' END, jobs, e.reason, e.detail)
+            CASE WHEN e.action LIKE 'queue.%' THEN e.target ELSE e.detail ->> 'queue' END, e.reason, e.detail)
     RETURNING id INTO e.id;
+    INSERT INTO jobyard.audit_jobs SELECT e.id, jobs WHERE jobs IS NOT NULL;
 
     -- Counting is costly, so the writers share it: the trail stays bounded with no worker running.
     IF e.id % 1000 = 0 THEN

@@ -1,16 +1,19 @@
 -- Makes jobs due now. A dead letter, or a cancelled or expired job, starts again from attempt 0; a job
 -- that is backing off or scheduled just stops waiting. Returns the jobs affected. A completed job is
 -- never among them, so a second click cannot repeat its work. Nor is a cancelled step of a
--- workflow, which has already gone on as if the step would never run.
-CREATE OR REPLACE FUNCTION jobyard.retry_jobs(ids uuid[]) RETURNS uuid[]
+-- workflow, which has already gone on as if the step would never run. Nor is a job that has finished,
+-- or ended an attempt, since it was `seen`: whoever asks did not know of that.
+CREATE OR REPLACE FUNCTION jobyard.retry_jobs(ids uuid[], seen timestamptz DEFAULT NULL) RETURNS uuid[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
+    known_to constant timestamptz := coalesce(seen, 'infinity');
     job record;
     retried uuid[] := '{}';
 BEGIN
     WITH revived AS (
-        DELETE FROM jobyard.finished_job WHERE id = ANY (ids) AND state <> 'completed' AND workflow_id IS NULL
+        DELETE FROM jobyard.finished_job
+        WHERE id = ANY (ids) AND state <> 'completed' AND workflow_id IS NULL AND finished_at <= known_to
         RETURNING *
     )
     INSERT INTO jobyard.live_job (
@@ -29,8 +32,10 @@ BEGIN
             expires_at = CASE WHEN expires_at > now THEN expires_at END,
             finished_at = NULL, reason = NULL, fingerprint = NULL
         WHERE id = ANY (ARRAY(
-            SELECT id FROM (SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE) locked
-            WHERE state IN ('discarded', 'retryable', 'scheduled')))
+            SELECT id FROM (
+                SELECT id, state, coalesce(finished_at, (attempts -> -1 ->> 'finished_at')::timestamptz, '-infinity') AS changed_at
+                FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE
+            ) locked WHERE state IN ('discarded', 'retryable', 'scheduled') AND changed_at <= known_to))
         RETURNING id, state, queue, group_key, workflow_id, step
     LOOP
         retried := retried || job.id;

@@ -4,6 +4,7 @@ CREATE TABLE jobyard.queue (
     -- These stay when a pause runs out. Ask is_paused.
     paused_at timestamptz,
     paused_until timestamptz,
+    pause_changed_at timestamptz,  -- when it began, got longer or got another reason
     paused_by text,
     pause_reason text
 );

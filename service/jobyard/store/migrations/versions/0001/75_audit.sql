@@ -7,7 +7,6 @@ CREATE TABLE jobyard.audit (
     action text COLLATE "C" NOT NULL,  -- the kind of target, a dot and a verb: queue.pause
     target text COLLATE "C",  -- its name or id; NULL for several jobs
     queue text COLLATE "C",  -- set if it concerns just one
-    job_ids uuid[],
     reason text,
     detail jsonb NOT NULL
 );
@@ -16,7 +15,14 @@ CREATE INDEX audit_actor ON jobyard.audit (actor, id);
 CREATE INDEX audit_via ON jobyard.audit (via, id);
 CREATE INDEX audit_action ON jobyard.audit (action, id);
 CREATE INDEX audit_target ON jobyard.audit (target, id);
-CREATE INDEX audit_jobs ON jobyard.audit USING gin (job_ids) WHERE job_ids IS NOT NULL;
+
+-- The jobs that an entry is about. A bulk action adds a row with each batch.
+CREATE TABLE jobyard.audit_jobs (
+    audit_id bigint NOT NULL REFERENCES jobyard.audit ON DELETE CASCADE,
+    job_ids uuid[] NOT NULL
+);
+CREATE INDEX audit_jobs_of_entry ON jobyard.audit_jobs (audit_id);
+CREATE INDEX audit_jobs_by_job ON jobyard.audit_jobs USING gin (job_ids);
 
 CREATE TABLE jobyard.audit_retention (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
