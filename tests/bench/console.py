@@ -37,6 +37,7 @@ _VIEWS = (
     "/jobs?type=no.such.type",
     "/jobs?q=refused",
     "/jobs?q=nothing+has+this",
+    "/jobs?q=4bf92f3577b34da6a3ce929d0e0e4736",
     "/groups?key=group1",
     "/dead-letters?queue=q1",
     "/dead-letters?q=refused",

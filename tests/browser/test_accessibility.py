@@ -1,4 +1,4 @@
-"""axe-core, on every page that the app's routes and links lead to."""
+"""axe-core and a phone's width, on every page that the app's routes and links lead to."""
 
 import re
 from urllib.parse import parse_qsl, urlsplit
@@ -18,6 +18,8 @@ AXE = ROOT / ".tools/node_modules/axe-core/axe.min.js"
 RUN = """async (options) => (await axe.run({ ...options, resultTypes: ["violations"] })).violations
     .filter((found) => ["serious", "critical"].includes(found.impact))
     .map((found) => `${found.id}: ${found.nodes[0].html.slice(0, 200)} ${found.nodes[0].failureSummary}`)"""
+SPILLING = """() => [document.documentElement, ...document.querySelectorAll(".card, .grid [data-label]")]
+    .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.outerHTML.slice(0, 200))"""
 A_JOB_OF_EACH_STATE = "SELECT DISTINCT ON (state) '/jobs/' || id FROM jobyard.jobs ORDER BY state, attempt DESC"
 
 
@@ -28,6 +30,10 @@ async def faults_of(page):
     for scheme, options in {"light": {}, "dark": {"runOnly": ["color-contrast", "link-in-text-block"]}}.items():
         await page.emulate_media(color_scheme=scheme)
         found += [f"{page.url} ({scheme}) {fault}" for fault in await page.evaluate(RUN, options)]
+    wide = page.viewport_size
+    await page.set_viewport_size({"width": 375, "height": 700})
+    found += [f"{page.url} spills over on a phone: {box}" for box in await page.evaluate(SPILLING)]
+    await page.set_viewport_size(wide)
     return found
 
 
@@ -38,13 +44,13 @@ def kind_of(address):
     return re.sub(r"/[^/]*[0-9][^/]*", "/*", parts.path) + (names and f"?{names}")
 
 
-async def test_no_page_has_a_serious_fault_in_light_or_dark(spawn, url, pool, sql, yard, page):
+async def test_no_page_has_a_serious_fault_in_light_or_dark_or_on_a_phone(spawn, url, pool, sql, yard, page):
     assert AXE.exists(), "axe-core is missing. `make test` installs it."
     await add_user(pool, "admin")
     demo = spawn("worker", "jobyard_web.demo:worker", "--metrics-port=0", url=url)
     await yard.enqueue(chain(echo.bind(1), echo.bind(2)))
     await yard.pause("idle")
-    await eventually(lambda: sql.fetchval("SELECT count(*) >= 7 FROM jobyard.jobs WHERE dead_letter"), 60)
+    await eventually(lambda: sql.fetchval("SELECT count(*) >= 12 FROM jobyard.jobs WHERE dead_letter"), 60)
     demo.terminate()
     await demo.exits()
     # A page that is out of sight does not poll, and so holds still while it is examined.

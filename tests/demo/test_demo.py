@@ -8,7 +8,7 @@ from tests.support import eventually, reaches
 
 DEAD = "SELECT id FROM jobyard.jobs WHERE dead_letter"
 DAY_CLOSED = "name = 'Close the day' AND state = 'completed'"
-PER_ROUND = 8
+PER_ROUND = 13
 
 
 async def a_round_of_dead_letters(url, besides=()):

@@ -1,6 +1,7 @@
 """One box finds a job by anything that its page shows, and by nothing that is masked."""
 
 import json
+from uuid import uuid4
 
 import pytest
 
@@ -118,3 +119,13 @@ async def test_causes_and_bulk_actions_take_dead_letters_by_their_arguments(yard
     whole, hurried = await list_causes(pool, wanted), await list_causes(pool, wanted, time_limit=0)
     assert [(each.dead_letters, each.partial) for each in (whole, hurried)] == [(3, False), (1, True)]
     assert (await count_bulk(pool, "delete", wanted)).total == 3
+
+
+async def test_a_whole_id_is_found_without_masking_every_job_but_never_inside_a_secret(yard, pool, search, monkeypatch):
+    order = str(uuid4())
+    calls = [echo.bind(order.upper()), echo.bind(api_token=order), echo.bind().options(meta={"from": f"00-{TRACE}-01"})]
+    shown, _, traced, *others = await yard.enqueue_many([*calls, *map(echo.bind, range(20))])
+    masked, real = [], payloads.masked
+    monkeypatch.setattr(payloads, "masked", lambda *stored, **how: masked.append(stored) or real(*stored, **how))
+    assert ((await find_jobs(pool, JobFilter(search=order))).items, len(masked)) == ([shown.id], 2)
+    assert (await search(TRACE), await search(str(others[0].id))) == ([traced.id], [others[0].id])

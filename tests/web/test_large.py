@@ -69,3 +69,11 @@ async def test_many_workers_are_paged_and_their_many_queues_folded(http, sql):
     )
     pages = await walk(http, "/workers")
     assert [(page.count('<tr id="worker-'), page.count("2 more queues")) for page in pages] == [(25, 25), (5, 5)]
+
+
+async def test_a_flood_of_one_verdict_does_not_hide_another(http, yard, sql):
+    await yard.enqueue_many(echo.bind().options(queue=f"q{n}") for n in range(12))
+    await bury(yard, sql, [echo.bind()])
+    shown, _, folded = (await http.get("/")).text.partition('id="more-verdicts"')
+    assert re.findall(r'id="verdict-(\w+)', shown) == ["no_worker"] * 3 + ["dead_letters"]
+    assert re.findall(r'id="verdict-(\w+)', folded) == ["no_worker"] * 9

@@ -7,7 +7,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from jobyard import NotFound
+from jobyard import Client, NotFound, chain
 from jobyard.store.database import Database
 from jobyard_web.app import create_app
 from jobyard_web.console import PAGES
@@ -166,3 +166,25 @@ async def test_ticked_jobs_are_cancelled_once_after_a_question(http, yard):
     await yard.retry(ticked.id)
     await http.post(confirm)
     assert [(await yard.get(sent.id)).state for sent in (ticked, other)] == ["available", "available"]
+
+
+async def test_a_jobs_timeline_says_who_did_what_between_its_attempts(http, url, yard, start_worker):
+    await start_worker(fail)
+    [dead] = await dead_letters(yard, 1)
+    async with Client(url, actor="<on-call>") as named:
+        await named.retry(dead, reason="relay is back")
+    await reaches(yard, dead, "discarded")
+    page = (await http.get(f"/jobs/{dead}")).text
+    events = [re.sub("<.*?>", "", each) for each in re.findall(r'class="event"><b>(.*?)</b>', page)]
+    assert events == ["Attempt 1 of 1 failed", "Retried by &lt;on-call&gt;", "Attempt 1 of 1 failed", "Enqueued"]
+    assert "relay is back" in page
+
+
+async def test_cancelling_a_step_asks_first_because_it_cannot_be_retried(http, yard):
+    flow = await yard.enqueue(chain(echo.bind(), echo.bind()))
+    step = (await yard.get_workflow(flow.id)).steps[1].job_id
+    [cancel] = addresses((await http.get(f"/jobs/{step}")).text, "action")
+    question = (await http.post(cancel)).text
+    assert ("workflow" in question.partition("<main")[2], (await yard.get(step)).state) == (True, "available")
+    await http.post(*addresses(question, "action"))
+    assert (await yard.get(step)).state == "cancelled"

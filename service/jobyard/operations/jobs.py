@@ -35,7 +35,7 @@ from jobyard.info import STATES, UNFINISHED, Failure, JobInfo, State
 from jobyard.operations import payloads
 from jobyard.operations.holds import Allowance, allowance
 from jobyard.operations.reading import PAGE_SIZE, Listing, among_ids, compiled, fetch, in_state
-from jobyard.operations.search import Search
+from jobyard.operations.search import Search, could_match
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
 
@@ -167,13 +167,14 @@ async def find_jobs(
         began, enough = time.monotonic(), limit + 1 - len(found)
         rows = await fetch(pool, statement, start=start, size=stretch, most=stretch if search else enough)
         ids = [row["id"] for row in rows if row["candidate"]]
+        places = [row["place"] for row in rows if row["candidate"]]
         matches, sifted = await search.sift(ids, enough, until) if search else (ids, len(ids))
         found += (UUID(bytes=job_id.bytes) for job_id in matches)
         goes_on = rows and rows[-1]["place"] == stretch
         if len(found) > limit or (not goes_on and sifted == len(ids)):
             return Listing.of(found, limit, str)
         if sifted < len(ids):
-            return Listing(found, str(ids[sifted - 1]), searched + sifted)
+            return Listing(found, str(ids[sifted - 1]), searched + places[sifted - 1])
         start, searched = rows[-1]["id"], searched + stretch
         if time.monotonic() >= until:
             return Listing(found, str(start), searched)
@@ -224,7 +225,7 @@ async def _are_few(pool: Pool, wanted: JobFilter) -> bool:
 
 @lru_cache(maxsize=64)
 def _stretch(wanted: JobFilter, few: bool) -> ExpandedState:
-    """Of the `size` jobs before `start`, those that meet every condition but the search, and the last in any case.
+    """Of the `size` jobs before `start`, those that may match, and the last in any case.
 
     It stops reading once it has `most`.
     """
@@ -235,7 +236,7 @@ def _stretch(wanted: JobFilter, few: bool) -> ExpandedState:
         indexed = _indexed(wanted) if few and table is live_job else None
         # Twice the limit, so that those that came since the count are not cut off.
         jobs = table if indexed is None else indexed.limit(2 * FEW).subquery("few")
-        part = select(jobs.c.id, and_(true(), *wanted.exact(jobs)).label("candidate"))
+        part = select(jobs.c.id, and_(*wanted.exact(jobs), could_match(jobs, wanted.search or "")).label("candidate"))
         if table is finished_job and wanted.state in ("cancelled", "discarded"):
             part = part.where(in_state(jobs, wanted.state))
         parts.append(part.where(jobs.c.id < start).order_by(jobs.c.id.desc()).limit(size))

@@ -1,9 +1,11 @@
 """The search box: any text in a job, but for what is masked.
 
 Every job that is looked at is masked before the text is matched. If PostgreSQL picked candidates from the stored JSON,
-the time that a search takes would tell whether its text is inside a secret.
+the time that a search takes would tell whether its text is inside a secret. A whole trace id or UUID is the
+exception: it cannot be guessed a letter at a time, so PostgreSQL may pick for it, which is many times as fast.
 """
 
+import re
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -11,7 +13,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import ColumnElement, FromClause, Text, cast, func, literal_column, null, or_, select, union_all
+from sqlalchemy import ColumnElement, FromClause, Text, cast, func, literal_column, null, or_, select, true, union_all
 
 from jobyard import masking
 from jobyard.operations import payloads
@@ -19,6 +21,7 @@ from jobyard.operations.reading import among_ids, compiled, fetch
 from jobyard.store.database import Pool, Row
 
 _BATCH = 100
+_WHOLE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _IN_ATTEMPTS = ("error.type", "error.message", "trace_id")
 
 
@@ -47,6 +50,15 @@ class Search:
             return True
         shown = payloads.masked(row["args"], row["meta"], row["result"], judge=self._judge)[:2]
         return any(_holds(value, self._text) for value in shown if value is not None)
+
+
+def could_match(jobs: FromClause, text: str) -> ColumnElement[bool]:
+    """True of every job that `Search` would keep. For a whole trace id or UUID, it is true of few others."""
+    if not _WHOLE_ID.fullmatch(text := text.lower()):
+        return true()
+    names = ("type", "group_key", "trace_id", "args", "meta", "attempts")
+    everything = func.concat(*(jobs.c[name] for name in names if name in jobs.c), type_=Text())
+    return or_(jobs.c.id == UUID(text), func.strpos(func.lower(everything.collate("C")), text) > 0)
 
 
 def _in_the_open(jobs: FromClause, text: str) -> ColumnElement[bool]:

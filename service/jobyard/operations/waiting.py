@@ -1,7 +1,7 @@
 """Why a waiting job is not running."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, func, select, true, tuple_
@@ -96,7 +96,7 @@ async def _held(pool: Pool, job: JobDetail) -> Wait:
 def _time(job: JobInfo, moment: datetime) -> Wait | None:
     if job.run_at <= moment:
         return None
-    due = relative(job.run_at, moment)
+    due = relative(max(job.run_at, moment + timedelta(seconds=1)), moment)
     if job.expires_at and job.expires_at <= job.run_at:
         due += f", but it expires first, {relative(job.expires_at, moment)}"
     if job.state == "retryable":

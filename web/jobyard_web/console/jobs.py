@@ -8,6 +8,7 @@ from litestar.params import FromPath
 
 from jobyard.errors import InvalidInput, NotFound
 from jobyard.info import STATES
+from jobyard.operations.audit import AuditFilter, list_audit
 from jobyard.operations.jobs import LONG_LOOK, QUICK_LOOK, JobFilter, get_job, list_jobs
 from jobyard.operations.waiting import twin_of, why_waiting
 from jobyard.operations.workflows import get_workflow
@@ -44,7 +45,8 @@ async def jobs(view: NamedDependency[View]) -> Html:
 async def job(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     detail = await get_job(view.pool, job_id)
     wait, twin = await why_waiting(view.pool, detail), await twin_of(view.pool, detail)
-    return await view.render("jobs/job.html", detail=detail, job=detail.info, wait=wait, twin=twin)
+    deeds = (await list_audit(view.pool, AuditFilter(target=str(detail.info.id)))).items
+    return await view.render("jobs/job.html", detail=detail, job=detail.info, wait=wait, twin=twin, deeds=deeds)
 
 
 @post("/jobs/{job_id:str}/retry")

@@ -49,7 +49,8 @@ def _staged_status(ctx: Context) -> HTTPStatus | None:
             return HTTPStatus.GONE
         case "rate limit" if ctx.attempt == 1:
             return HTTPStatus.TOO_MANY_REQUESTS
-    return None
+    # Once its fault is mended a job is safe from chance, or a trial retry would fail for nothing.
+    return HTTPStatus.NO_CONTENT if "demo_fault" in ctx.meta else None
 
 
 def _webhook() -> Call:
@@ -62,7 +63,7 @@ def traffic() -> Iterator[Call]:
 
 
 def incidents() -> Iterator[Call]:
-    for _ in range(3):
+    for _ in range(8):  # Enough for a trial retry.
         yield with_fault(_webhook(), "outage", attempts=3)
     yield with_fault(_webhook(), "unsubscribed", attempts=3)
     for minutes in (2, 10):
