@@ -21,8 +21,8 @@ spec:
       name: backlog
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
-        # More workers would not shrink a paused queue.
-        query: sum(max by (queue) (jobyard_queue_backlog_jobs * (1 - jobyard_queue_paused)))
+        # Every console reports the same series. A paused queue's is 0, since more workers would not shrink it.
+        query: sum(max by (queue) (jobyard_queue_backlog_jobs))
         threshold: "100"
         # With no data the count stays as it is. By default, no data would read as no backlog.
         ignoreNullValues: "false"

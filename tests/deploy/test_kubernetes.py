@@ -37,11 +37,10 @@ def test_the_autoscaler_follows_the_schema_of_keda():
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-def test_the_autoscaler_counts_a_backlog_once_and_not_while_it_is_paused(tmp_path):
+def test_the_autoscaler_counts_a_backlog_once_however_many_consoles_report_it(tmp_path):
     series = [
-        {"series": f'jobyard_queue_{name}{{queue="{queue}",instance="{web}"}}', "values": str(value)}
-        for queue, backlog, paused in (("mail", 300, 0), ("reports", 20, 0), ("exports", 9000, 1))
-        for name, value in (("backlog_jobs", backlog), ("paused", paused))
+        {"series": f'jobyard_queue_backlog_jobs{{queue="{queue}",instance="{web}"}}', "values": str(backlog)}
+        for queue, backlog in (("mail", 300), ("reports", 20))
         for web in "ab"
     ]
     asked = {"expr": SCALER["spec"]["triggers"][0]["metadata"]["query"], "exp_samples": [{"value": 320}]}

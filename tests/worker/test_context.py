@@ -246,6 +246,33 @@ async def test_the_writes_of_an_attempt_that_lost_its_job_roll_back(yard, sql, c
     assert (await payments(), fenced) == ([2], [1])
 
 
+@pytest.mark.parametrize("overtaken", [False, True])
+async def test_a_completion_that_rolled_back_is_not_counted_though_the_job_was_then_taken_back(
+    yard, sql, connect, start_worker, overtaken
+):
+    ended = []
+
+    @job("pay")
+    async def pay(ctx):
+        if ended:
+            return
+        ended.append(connection := await connect())
+        await connection.execute("BEGIN")
+        await ctx.complete_in(connection)
+        await connection.execute("ROLLBACK")
+        if not overtaken:
+            await yard.pause("default")
+        await connection.execute("SELECT jobyard.take_back_jobs(worker_id) FROM jobyard.live_job")
+        if overtaken:
+            await reaches(yard, ctx.job_id, "completed")
+
+    worker = await start_worker(pay)
+    await yard.enqueue(pay.bind())
+    series = worker.metrics.series("default", "pay")
+    await eventually(lambda: series.started == 1 + overtaken and worker.engine._idle())
+    assert (series.completed, series.retried, series.failed) == (overtaken, 0, 0)
+
+
 async def test_a_transaction_that_is_left_open_is_ended_and_the_job_retried(yard, connect, start_worker):
     @job("forgetful", retry=AT_ONCE)
     async def forgetful(ctx):

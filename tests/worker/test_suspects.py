@@ -59,8 +59,11 @@ def impatient(monkeypatch):
     monkeypatch.setattr(claimer, "SUSPECT_PATIENCE", 0.5)
 
 
-async def test_an_endless_job_does_not_keep_the_other_slots_idle_for_it(yard, impatient, suspect, start_worker):
+async def test_an_endless_job_does_not_keep_the_other_slots_idle_for_it(
+    yard, impatient, suspect, start_worker, forbidden
+):
     await reaches(yard, await yard.enqueue(quick.bind()), "completed")
     assert (await yard.get(suspect.id)).attempts == ()
+    forbidden.append("risky")  # Or the two workers would race for it.
     await start_worker(quick)
     assert (await reaches(yard, suspect, "completed")).attempt == 1

@@ -235,8 +235,7 @@ class Engine:
 
     def _stop_claiming(self) -> None:
         self.claimer.claiming = False
-        self.slots.hand_back()
-        self.slots.hand_back_suspect()
+        self.slots.give_up()
 
     def _worker_id(self) -> int:
         return self.heartbeat.lease.id
@@ -288,8 +287,7 @@ class Engine:
         self.heartbeat.beat_now()
 
     def _on_flags(self) -> None:
-        self.slots.hand_back()
-        self.slots.hand_back_suspect()
+        self.slots.give_up()
         self.claimer.poll_now()
 
     def _on_requeued(self, queues: set[str]) -> None:
@@ -304,9 +302,7 @@ class Engine:
 
     def _on_pause(self, queue: str) -> None:
         if lane := self.slots.lanes.get(queue):
-            self.slots.hand_back(lane)
-            if self.slots.suspect and self.slots.suspect.lane is lane:
-                self.slots.hand_back_suspect()
+            self.slots.give_up(lane)
 
     def _on_order(self, worker_id: str) -> None:
         if worker_id == str(self._worker_id()):

@@ -26,6 +26,10 @@ log = logging.getLogger("jobyard")
 T = TypeVar("T")
 _COMPLETE = "SELECT CAST(jobyard.complete_job(CAST(CAST($1 AS text) AS json)) AS text)"
 _TRY_TO_COMPLETE = "SELECT jobyard.try_complete_job($1)"
+_TAKEN_BACK = """
+    SELECT (state, attempt, crashes, worker)
+           IS DISTINCT FROM ('completed', $2::integer, $3::integer, (SELECT name FROM jobyard.worker WHERE id = $4))
+    FROM jobyard.any_job WHERE id = $1"""
 _STILL_HELD = "SELECT true FROM jobyard.live_job WHERE worker_id = $1 AND claim = $2 FOR SHARE"
 _RETRY_AFTER = 0.25
 
@@ -91,6 +95,10 @@ class Services:
         """After `complete_in`: mark the attempt written if the transaction committed, else say what went wrong."""
         if await self._despite_outages(lambda: self._pool.value(_STILL_HELD, attempt.lease.id, attempt.claim)):
             return error or JobyardError("The transaction in which complete_in was called did not commit.")
+        row = attempt.row
+        whose = row["id"], row["attempt"], row["crashes"], attempt.lease.id
+        if await self._despite_outages(lambda: self._pool.value(_TAKEN_BACK, *whose)):
+            return error or lease_lost(attempt)
         attempt.written = True
         if error is not None:
             log.warning("Job %s raised %s after its transaction had completed it.", attempt, type(error).__name__)

@@ -119,6 +119,12 @@ class Slots:
             for attempt in lane.take_ready(claimed_before):
                 self._on_outcome(attempt)
 
+    def give_up(self, only: Lane | None = None) -> None:
+        """Hand back all that has not started, a suspect included."""
+        self.hand_back(only)
+        if self.suspect and only in (None, self.suspect.lane):
+            self.hand_back_suspect()
+
     def hand_back_suspect(self, delay: float | None = None) -> None:
         if self.suspect and self.suspect not in self.running:
             suspect, self.suspect = self.suspect, None
