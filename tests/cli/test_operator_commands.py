@@ -127,3 +127,11 @@ async def test_users_text_is_inert_in_a_terminal_and_secrets_are_masked(run, yar
         assert "[red]é\\u001b" in output
         assert "hunter2" not in output + str(await run(*words, "--json"))
     assert (await run("jobs", "show", sent.id, "--json"))["group"] == text
+
+
+async def test_a_secret_that_a_progress_message_quotes_is_masked(run, yard, sql):
+    sent = await yard.enqueue(echo.bind(api_token="hunter2"))
+    said = {"fraction": 0.5, "message": "sent hunter2 to https://app:hunter3@bank/pay"}
+    await sql.execute("UPDATE jobyard.live_job SET progress = $1", json.dumps(said))
+    shown = await run("jobs", "show", sent.id, "--json")
+    assert shown["progress"] == {"fraction": 0.5, "message": "sent ••• to https://app:•••@bank/pay"}

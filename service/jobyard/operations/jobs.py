@@ -250,7 +250,7 @@ def _stretch(wanted: JobFilter, few: bool) -> ExpandedState:
 @dataclass(frozen=True)
 class JobDetail:
     info: JobInfo
-    """With its arguments, meta and result masked."""
+    """With its arguments, meta, result and progress message masked."""
     seq: int
     holds_group: bool
     lock_on_failure: bool
@@ -279,9 +279,11 @@ async def get_job(pool: Pool, job_id: UUID | str) -> JobDetail:
     if not rows:
         raise NotFound(f"There is no job {wanted}. It may have been deleted, or be past retention.")
     row = rows[0]
-    args, meta, result = payloads.masked(row["args"], row["meta"], row["result"])
     bare = JobInfo.from_row({**row, "args": "null", "meta": None, "result": None})
-    info = replace(bare, args=args, meta=meta or {}, result=result)
+    said = payloads.as_json(bare.progress and bare.progress.message)
+    args, meta, result, message = payloads.masked(row["args"], row["meta"], row["result"], said)
+    progress = bare.progress and replace(bare.progress, message=message)
+    info = replace(bare, args=args, meta=meta or {}, result=result, progress=progress)
     allowed = row["limit_key"] and await allowance(pool, "key", row["limit_key"], row["declared"])
     same = JobDetail.__dataclass_fields__.keys() - {"info", "worker", "allowance"}
     return JobDetail(info=info, worker=row["runner"], allowance=allowed, **{name: row[name] for name in same})
