@@ -129,3 +129,18 @@ async def test_a_whole_id_is_found_without_masking_every_job_but_never_inside_a_
     monkeypatch.setattr(payloads, "masked", lambda *stored, **how: masked.append(stored) or real(*stored, **how))
     assert ((await find_jobs(pool, JobFilter(search=order))).items, len(masked)) == ([shown.id], 2)
     assert (await search(TRACE), await search(str(others[0].id))) == ([traced.id], [others[0].id])
+
+
+async def test_a_short_number_does_not_match_the_ids_that_hold_it_by_chance(yard, sql, pool, search):
+    trace = "4bf92f3577b34da6a3ce502d0e0e4736"
+    [meant] = await bury(yard, sql, [echo.bind()], "'HTTP 502'")
+    [traced] = await bury(yard, sql, [echo.bind().options(meta={"traceparent": f"00-{trace}-00f067aa0ba902b7-01"})])
+    await sql.execute(
+        f"""UPDATE jobyard.live_job SET attempts = jsonb_set(attempts, '{{0,trace_id}}', '"{trace}"') WHERE id = $1""",
+        traced,
+    )
+    assert await search("502") == [meant]
+    assert (await count_bulk(pool, "delete", DeadFilter(JobFilter(search="502")))).total == 1
+    assert traced not in await search(traced.hex[-7:])
+    for text in (traced.hex[-8:], f"…{traced.hex[-8:]}", trace[:8], "00f067aa0ba902b7"):
+        assert await search(text) == [traced], text

@@ -21,8 +21,9 @@ from jobyard.operations.reading import among_ids, compiled, fetch
 from jobyard.store.database import Pool, Row
 
 _BATCH = 100
+# Ids are random, so a shorter text is in many by chance, and an action on every match would take those jobs too.
+_SHORTEST_OF_AN_ID = 8
 _WHOLE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_IN_ATTEMPTS = ("error.type", "error.message", "trace_id")
 
 
 class Search:
@@ -48,8 +49,10 @@ class Search:
     def _matches(self, row: Row) -> bool:
         if row["in_the_open"]:
             return True
-        shown = payloads.masked(row["args"], row["meta"], row["result"], judge=self._judge)[:2]
-        return any(_holds(value, self._text) for value in shown if value is not None)
+        args, meta, _ = payloads.masked(row["args"], row["meta"], row["result"], judge=self._judge)
+        if isinstance(meta, dict) and not _may_be_an_id(self._text):
+            meta.pop("traceparent", None)
+        return any(_holds(value, self._text) for value in (args, meta) if value is not None)
 
 
 def could_match(jobs: FromClause, text: str) -> ColumnElement[bool]:
@@ -63,18 +66,26 @@ def could_match(jobs: FromClause, text: str) -> ColumnElement[bool]:
 
 def _in_the_open(jobs: FromClause, text: str) -> ColumnElement[bool]:
     """The text ends the id, or is in the type, the group, an error or a trace id. None of these is masked."""
+    paths, in_ids = ["error.type", "error.message"], []
+    if _may_be_an_id(text):
+        paths.append("trace_id")
+        in_ids.append(cast(jobs.c.id, Text).endswith(text.lower().removeprefix("…"), autoescape=True))
+        if "trace_id" in jobs.c:
+            in_ids.append(jobs.c.trace_id.contains(text.lower(), autoescape=True))
     recorded = (
-        cast(func.jsonb_path_query_array(jobs.c.attempts, literal_column(f"'$[*].{path}'")), Text)
-        for path in _IN_ATTEMPTS
+        cast(func.jsonb_path_query_array(jobs.c.attempts, literal_column(f"'$[*].{path}'")), Text) for path in paths
     )
     return or_(
-        cast(jobs.c.id, Text).endswith(text.lower().removeprefix("…"), autoescape=True),
+        *in_ids,
         jobs.c.type.icontains(text, autoescape=True),
         # In its own collation, C, only ASCII has letter case.
         jobs.c.group_key.collate("default").icontains(text, autoescape=True),
-        *([jobs.c.trace_id.contains(text.lower(), autoescape=True)] if "trace_id" in jobs.c else []),
         *(found.icontains(_as_in_json(text), autoescape=True) for found in recorded),
     )
+
+
+def _may_be_an_id(text: str) -> bool:
+    return len(text.removeprefix("…")) >= _SHORTEST_OF_AN_ID
 
 
 def _evidence(jobs: FromClause, text: str) -> list[ColumnElement[Any]]:
