@@ -117,3 +117,15 @@ async def test_throughput_counts_what_ran_within_its_period(yard, pool, start_wo
     await reaches(yard, await yard.enqueue(echo.bind()), "completed")
     totals = {name: Outcomes.total((await throughput(pool, period)).values()) for name, period in PERIODS.items()}
     assert {name: (t.completed, t.failed) for name, t in totals.items()} == {"1h": (1, 0), "24h": (1, 2), "7d": (1, 2)}
+
+
+async def test_a_job_is_not_called_runnable_while_the_workers_with_room_are_stalled(yard, sql, why):
+    add_worker = (
+        "INSERT INTO jobyard.worker (id, name, host, pid, version, state, concurrency, queues, types, lost_after,"
+        """ stalled_seconds) VALUES ($1, 'w', 'h', 1, '1', 'running', 1, '{"mail": 1}', '{echo}', '1 hour', $2)"""
+    )
+    sent = await yard.enqueue(echo.bind())
+    await sql.execute(add_worker, 1, 40)
+    assert await why(sent) == "stalled"
+    await sql.execute(add_worker, 2, 0)
+    assert await why(sent) == "runnable"

@@ -27,8 +27,8 @@ _other = live_job.c
 class Wait:
     cause: str
     """`expired`, `held`, `workflow`, `workflow_failed`, `backing_off`, `not_due`, `group_locked`, `behind`, `paused`,
-    `no_worker`, `unknown_type`, `quiet`, `flagged`, `queue_limit`, `key_limit`, `slots_busy` or, if nothing holds
-    it back, `runnable`."""
+    `no_worker`, `unknown_type`, `quiet`, `flagged`, `queue_limit`, `key_limit`, `slots_busy`, `stalled` or, if
+    nothing holds it back, `runnable`."""
     sentence: str
     blocker: UUID | None = None
     """The job of its group or its workflow that it waits for."""
@@ -171,8 +171,11 @@ def _used_up(allowed: Allowance, moment: datetime) -> str:
 
 async def _slots(pool: Pool, job: JobDetail, able: list[WorkerInfo]) -> Wait:
     name = job.info.queue
-    if any(worker.has_room(name) for worker in await with_load(pool, able)):
+    with_room = [worker for worker in await with_load(pool, able) if worker.has_room(name)]
+    if any(not worker.stalled for worker in with_room):
         return Wait("runnable", "Nothing holds it back, and a worker has room for it.")
+    if with_room:
+        return Wait("stalled", "Every worker that has room for it is stalled: a handler blocks its event loop.")
     line = select(true()).where(in_state(live_job, "available"), _other.queue == name, _before(job))
     front = line.order_by(-_other.priority, _other.run_at, _other.seq).limit(_MOST_AHEAD + 1).subquery()
     [(ahead,)] = await fetch(pool, select(func.count()).select_from(front))
