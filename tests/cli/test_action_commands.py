@@ -2,9 +2,11 @@
 
 import signal
 
+import pytest
+
 from tests.cli.test_operator_commands import run
-from tests.operations.scenes import bury, echo, fail, lock_group
-from tests.support import eventually, seconds
+from tests.operations.scenes import bury, echo, fail, hold, lock_group
+from tests.support import eventually, reaches, seconds
 
 __all__ = ["run"]
 
@@ -48,7 +50,8 @@ async def test_a_cause_is_retried_with_a_trial_and_another_deleted(run, yard, sq
 
 async def test_nothing_short_of_a_filter_or_all_means_every_job(run, yard):
     sent = await yard.enqueue(echo.bind().options(delay=seconds(600)))
-    for words in ((), ("--queue", "", "--type", "echo"), (sent.id, "--all"), (sent.id, "--dry-run")):
+    blank = [(flag, value, "--type", "echo") for flag in ("--queue", "--search") for value in ("", " ", "\r")]
+    for words in ((), *blank, (sent.id, "--all"), (sent.id, "--dry-run")):
         await run("jobs", "cancel", *words, "--yes", exits=2)
     assert "Cancel 1 job" in await run("jobs", "cancel", "--queue", "mail", "--dry-run", "--yes")
     assert (await yard.get(sent.id)).state == "scheduled"
@@ -71,3 +74,30 @@ async def test_ctrl_c_stops_a_bulk_action_and_a_killed_one_can_be_followed(run, 
     await command.exits()
     await advance_clock(hours=1)
     assert "Retried 2 dead letters." in await run("bulk", "follow", orphan)
+
+
+async def test_a_job_that_was_enqueued_as_pending_is_activated_by_its_remedy(run, yard, sql):
+    sent = await yard.enqueue(echo.bind())
+    await sql.execute("UPDATE jobyard.live_job SET held = true, state = 'pending'")
+    assert f"jobyard jobs activate {sent.id}" in await run("jobs", "show", sent.id)
+    assert (await run("jobs", "activate", sent.id, "--json"))["changed"] == [str(sent.id)]
+    assert (await yard.get(sent.id)).state == "available"
+    assert "Only a job that was enqueued as pending" in await run("jobs", "activate", sent.id, exits=1)
+
+
+@pytest.mark.parametrize(
+    ("figures", "remedy"),
+    [
+        (("--concurrency", 1, "--rate", 90, "--per", "1m"), "--concurrency N --rate 90 --per 60s"),
+        (("--concurrency", 5, "--rate", 1, "--per", "1h"), "--concurrency 5 --rate N --per 3600s"),
+        (("--rate", 1, "--per", "1h"), "--rate N --per 3600s"),
+    ],
+)
+async def test_the_remedy_for_a_limit_raises_what_is_used_up_and_keeps_the_rest(
+    run, yard, start_worker, figures, remedy
+):
+    await run("limits", "set", "queue", "mail", *figures)
+    await start_worker(hold)
+    first, second = await yard.enqueue_many([hold.bind()] * 2)
+    await reaches(yard, first, "active")
+    assert f"jobyard limits set queue mail {remedy}\n" in await run("jobs", "show", second.id)

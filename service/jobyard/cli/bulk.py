@@ -44,7 +44,8 @@ def matching_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 def by_filter(ids: Sequence[str], wanted: JobFilter | DeadFilter, everything: bool, *bulk_only: object) -> bool:
     """Whether the command is about every match, and not about ids. An empty list of ids never means all."""
     for name, value in click.get_current_context().params.items():
-        if value == "" and name != "reason":  # An unset variable in a script must not widen the filter.
+        # An unset variable in a script must not widen the filter. A group's key is taken exactly.
+        if isinstance(value, str) and name != "reason" and not (value if name == "group" else value.strip()):
             raise click.UsageError(f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out.")
     filtered = everything or bool(wanted.to_json())
     if ids and (filtered or any(bulk_only)):

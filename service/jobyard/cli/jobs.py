@@ -26,7 +26,8 @@ from jobyard.cli.operating import (
 from jobyard.durations import format_duration
 from jobyard.errors import WrongState
 from jobyard.info import STATES, Failure, JobInfo
-from jobyard.operations.jobs import JobFilter, JobSummary, get_job, list_jobs
+from jobyard.operations.holds import Allowance, allowance
+from jobyard.operations.jobs import JobDetail, JobFilter, JobSummary, get_job, list_jobs
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import now
 from jobyard.operations.waiting import Wait, twin_of, why_waiting
@@ -93,7 +94,7 @@ async def show(pool: Pool, job_id: str) -> Report:
         "state": f"{job.state} (a dead letter)" if job.dead_letter else job.state,
         "why": wait.sentence if wait else REASONS.get(job.reason or "", job.reason),
         "waits for": wait and wait.blocker,
-        "remedy": wait and _remedy(job, wait, detail.limit_key),
+        "remedy": wait and await _remedy(pool, detail, wait),
         "twin": twin and f"{twin.id}. {twin.sentence}",
         "workflow": job.workflow_id and f"{job.workflow_id}, step {detail.step}",
         "flags": ", ".join(job.flags) or None,
@@ -179,20 +180,44 @@ async def cancel(
     return await each_job(ids, partial(actions.cancel_job, by), "Cancelled")
 
 
-def _remedy(job: JobInfo, wait: Wait, limit_key: str | None) -> str | None:
+@jobs.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@action_command
+async def activate(by: Operator, ids: tuple[str, ...]) -> Report:
+    """Let jobs go that were enqueued as pending over HTTP."""
+    return await each_job(ids, partial(actions.activate_job, by), "Activated")
+
+
+async def _remedy(pool: Pool, detail: JobDetail, wait: Wait) -> str | None:
     """The command that removes the obstacle, where one does."""
+    job = detail.info
+    allowed = await allowance(pool, "queue", job.queue) if wait.cause == "queue_limit" else detail.allowance
     commands = {
+        "held": ("jobs", "activate", job.id),
         "backing_off": ("jobs", "run-now", job.id),
         "not_due": ("jobs", "run-now", job.id),
         "paused": ("queues", "resume", job.queue),
         "group_locked": ("jobs", "retry", wait.blocker),
         "workflow_failed": ("jobs", "retry", wait.blocker),
-        "queue_limit": ("limits", "set", "queue", job.queue, "--concurrency", "N"),
-        "key_limit": ("limits", "set", "key", limit_key, "--concurrency", "N"),
+        "queue_limit": ("limits", "set", "queue", job.queue, *_raised(allowed)),
+        "key_limit": ("limits", "set", "key", detail.limit_key, *_raised(allowed)),
         "no_worker": ("worker", "MODULE:WORKER", "--queues", job.queue),
         "quiet": ("workers", "resume", wait.worker and wait.worker.id),
     }
     return shlex.join(map(str, ("jobyard", *commands[wait.cause]))) if wait.cause in commands else None
+
+
+def _raised(allowed: Allowance | None) -> Iterator[object]:
+    """N stands for the figure that is used up. The other is repeated, or setting the limit would drop it."""
+    if allowed is None:
+        yield from ("--concurrency", "N")
+        return
+    rule = allowed.limit
+    by_rate = allowed.frees_at or not rule.concurrency
+    if rule.concurrency:
+        yield from ("--concurrency", rule.concurrency if by_rate else "N")
+    if rule.rate:
+        yield from ("--rate", "N" if by_rate else rule.rate, "--per", f"{rule.per.total_seconds():.15g}s")
 
 
 def _attempts(job: JobInfo) -> Iterator[str]:
