@@ -169,3 +169,15 @@ async def test_an_old_count_and_a_bad_rate_are_refused(by, pool, yard, sql, adva
     with pytest.raises(WrongState, match="over an hour old"):
         await bulk.start(by, counted.id)
     assert await in_state(sql, "available") == 1
+
+
+async def test_it_goes_on_when_its_audit_entry_has_been_pruned(by, pool, yard, sql, advance_clock):
+    ids = await bury(yard, sql, [echo.bind()] * 2)
+    counted = await count_bulk(pool, "retry", DeadFilter())
+    await bulk.start(by, counted.id, rate=0.01)
+    await bulk.advance(pool, counted.id)
+    await sql.execute("DELETE FROM jobyard.audit")
+    await advance_clock(hours=1)
+    assert (await drive(pool, counted)).changed == 2
+    [entry] = (await list_audit(pool, AuditFilter(target=str(ids[1])))).items
+    assert entry.actor == "on-call"

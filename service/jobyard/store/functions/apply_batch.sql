@@ -47,7 +47,9 @@ BEGIN
     IF applied <> '{}' THEN
         -- One entry grows with the action. It names a type or a queue for as long as all its jobs share one.
         described := jobyard.describe_jobs(applied);
-        IF b.audit_id IS NULL THEN
+        -- A long action can outlast its entry, and then starts another.
+        PERFORM FROM jobyard.audit WHERE id = b.audit_id FOR NO KEY UPDATE;
+        IF NOT FOUND THEN
             b.audit_id := jobyard.record_action(b.entry, applied, described);
         ELSE
             INSERT INTO jobyard.audit_jobs VALUES (b.audit_id, applied);
