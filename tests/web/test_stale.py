@@ -93,3 +93,23 @@ async def test_resume_does_not_end_a_pause_that_its_page_did_not_show(http, yard
     await yard.pause("mail", reason="the relay is down")
     assert "stays paused" in (await http.post(resume)).text
     assert "Resumed mail." in (await http.post(await button(http, page, "Resume"))).text
+
+
+@pytest.mark.parametrize(("since", "status"), [("pause", "paused"), ("delete", "deleted")])
+async def test_resume_does_not_restart_a_schedule_that_was_stopped_since(http, yard, start_worker, since, status):
+    await start_worker(echo, schedules=[cron("payouts", "@yearly", echo.bind())])
+    await yard.schedules.pause("payouts", duration=seconds(600))
+    resume = await button(http, "/schedules", "Resume")
+    await getattr(yard.schedules, since)("payouts")
+    assert f"stays {status}" in (await http.post(resume)).text
+    assert (await yard.schedules.get("payouts")).status == status
+    assert "Resumed payouts." in (await http.post(await button(http, "/schedules", "Resume"))).text
+
+
+async def test_a_pause_for_an_hour_does_not_shorten_one_that_its_page_did_not_show(http, yard):
+    await yard.schedules.save(cron("payouts", "@yearly", echo.bind()))
+    for_an_hour = await button(http, "/schedules?name=payouts", "Pause for 1 h")
+    await yard.schedules.pause("payouts")
+    assert "already paused" in (await http.post(for_an_hour)).text
+    found = await yard.schedules.get("payouts")
+    assert (found.status, found.paused_until) == ("paused", None)

@@ -139,15 +139,19 @@ async def reschedule(by: Operator, name: str, rule: str | timedelta, tz: str | Z
     return await _change(by, "reschedule", "jobyard.reschedule($1, $2)", name, _json(changes), detail=changes)
 
 
-async def pause(by: Operator, name: str, duration: timedelta | None = None) -> bool:
-    """Returns False if the schedule was already paused for good."""
+async def pause(by: Operator, name: str, duration: timedelta | None = None, *, seen: datetime | None = None) -> bool:
+    """Returns False if the schedule was already paused for good, or for longer since the caller had `seen` it."""
     seconds = None if duration is None else checks.duration(duration, "The duration", zero=False).total_seconds()
-    return await _change(by, "pause", "jobyard.pause_schedule($1, $2)", name, seconds, detail={"seconds": seconds})
+    call = "jobyard.pause_schedule($1, $2, $3)"
+    return await _change(by, "pause", call, name, seconds, seen, detail={"seconds": seconds})
 
 
-async def resume(by: Operator, name: str) -> bool:
-    """Returns False if the schedule was neither paused nor deleted."""
-    return await _change(by, "resume", "jobyard.resume_schedule($1)", name)
+async def resume(by: Operator, name: str, *, seen: datetime | None = None) -> bool:
+    """Returns False if the schedule was neither paused nor deleted. If it became so after it was `seen`, it stays."""
+    resumed = await _change(by, "resume", "jobyard.resume_schedule($1, $2)", name, seen)
+    if seen and not resumed and (status := (await get(by.pool, name)).status) in ("paused", "deleted"):
+        raise WrongState(f"{name} has been {status} since you looked, so it stays {status}. The audit trail says why.")
+    return resumed
 
 
 async def delete(by: Operator, name: str) -> bool:

@@ -24,7 +24,8 @@ async def schedules(view: NamedDependency[View]) -> Html:
 @post("/schedules/pause")
 async def pause(view: NamedDependency[View]) -> Html:
     name, length = view.required("name"), view.param("duration")
-    if await store.pause(await view.operator(), name, parse_duration(length, "The duration") if length else None):
+    duration = parse_duration(length, "The duration") if length else None
+    if await store.pause(await view.operator(), name, duration, seen=view.seen):
         return view.done(f"Paused {name}. Its jobs go on, and it makes no more.")
     return view.done(f"{name} was already paused.")
 
@@ -32,9 +33,8 @@ async def pause(view: NamedDependency[View]) -> Html:
 @post("/schedules/resume")
 async def resume(view: NamedDependency[View]) -> Html:
     name = view.required("name")
-    return view.done(
-        f"Resumed {name}." if await store.resume(await view.operator(), name) else f"{name} was not paused."
-    )
+    changed = await store.resume(await view.operator(), name, seen=view.seen)
+    return view.done(f"Resumed {name}." if changed else f"{name} was not paused.")
 
 
 @post("/schedules/run")

@@ -9,7 +9,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     ELSIF from_code THEN
-        UPDATE jobyard.schedule SET deleted = true, paused_until = NULL, next_at = NULL WHERE name = schedule_name;
+        UPDATE jobyard.schedule SET deleted = true, paused_until = NULL, next_at = NULL, stopped_at = jobyard.clock()
+        WHERE name = schedule_name;
         PERFORM jobyard.wake_schedule(schedule_name);
     ELSE
         DELETE FROM jobyard.schedule WHERE name = schedule_name;

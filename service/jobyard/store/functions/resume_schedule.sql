@@ -1,6 +1,6 @@
--- Lets a paused schedule go on from now, or a deleted one that is still in the code.
--- Returns whether that changed anything, or NULL if there is no such schedule.
-CREATE OR REPLACE FUNCTION jobyard.resume_schedule(schedule_name text) RETURNS boolean
+-- Lets a paused schedule go on from now, or a deleted one that is still in the code, unless it was paused or
+-- deleted since it was `seen`. Returns whether that changed anything, or NULL if there is no such schedule.
+CREATE OR REPLACE FUNCTION jobyard.resume_schedule(schedule_name text, seen timestamptz) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
@@ -8,7 +8,7 @@ BEGIN
     UPDATE jobyard.schedule
     SET paused_until = NULL, deleted = false, next_at = CASE WHEN next_at > now THEN next_at END,
         settled_to = CASE WHEN next_at > now THEN settled_to ELSE greatest(settled_to, now) END
-    WHERE name = schedule_name AND (deleted OR paused_until > now);
+    WHERE name = schedule_name AND (deleted OR paused_until > now) AND (stopped_at > seen) IS NOT TRUE;
     IF NOT FOUND THEN
         RETURN (SELECT false FROM jobyard.schedule WHERE name = schedule_name);
     END IF;

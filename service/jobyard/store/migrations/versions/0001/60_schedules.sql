@@ -21,6 +21,7 @@ CREATE TABLE jobyard.schedule (
     -- A deleted schedule from code keeps its row, so that an old release cannot bring it back.
     deleted boolean NOT NULL DEFAULT false,
     paused_until timestamptz,  -- 'infinity': until it is resumed
+    stopped_at timestamptz,  -- when it was last paused or deleted
 
     -- No tick up to this time will fire. It never goes back, whatever the clock does.
     settled_to timestamptz NOT NULL,
