@@ -63,6 +63,10 @@ document.addEventListener("change", ({ target }) => {
   else if (one("#tick-all")) one("#tick-all").checked = ticks().every((box) => box.checked);
   show();
 });
+// The next page can load between the two clicks of a double click, and put another job's button in the same place.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
 
 setInterval(show, 1000);
 show();
