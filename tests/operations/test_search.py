@@ -144,3 +144,9 @@ async def test_a_short_number_does_not_match_the_ids_that_hold_it_by_chance(yard
     assert traced not in await search(traced.hex[-7:])
     for text in (traced.hex[-8:], f"…{traced.hex[-8:]}", trace[:8], "00f067aa0ba902b7"):
         assert await search(text) == [traced], text
+
+
+async def test_an_argument_is_found_as_a_list_shows_it_unless_it_is_masked(yard, search):
+    meant, _ = await yard.enqueue_many(echo.bind({"order": n, "of": 42}, api_token="hunter2") for n in (42, 7))
+    assert (await search('"Order": 42,'), await search('"order":42')) == ([meant.id], [meant.id])
+    assert await search('"api_token": "h') == []

@@ -52,7 +52,10 @@ class Search:
         args, meta, _ = payloads.masked(row["args"], row["meta"], row["result"], judge=self._judge)
         if isinstance(meta, dict) and not _may_be_an_id(self._text):
             meta.pop("traceparent", None)
-        return any(_holds(value, self._text) for value in (args, meta) if value is not None)
+        shown = [value for value in (args, meta) if value is not None]
+        if '"' in self._text:  # It may have been copied from JSON, as in `"order": 42`.
+            shown += [payloads.as_json(value, indent=indent) for value in shown for indent in (0, -1)]
+        return any(_holds(value, self._text) for value in shown)
 
 
 def could_match(jobs: FromClause, text: str) -> ColumnElement[bool]:
