@@ -70,7 +70,7 @@ class View:
         who = Operator(self.pool, identity_of(self.request.scope).name, "console")
         return who.because(await self.field("reason"))
 
-    def url(self, path: str, **query: object) -> str:
+    def url(self, path: str, /, **query: object) -> str:
         """Every link is made here, so that the console works under a sub-path. None leaves a value out."""
         return self.root + _address(path, query)
 
