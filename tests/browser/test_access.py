@@ -136,6 +136,11 @@ async def test_a_viewer_sees_no_actions_and_an_ended_session_leads_to_the_login(
     posting = """[...document.querySelectorAll("main :is(button, input, select, textarea)")]
         .filter((control) => control.form?.method === "post" || control.formMethod === "post")
         .map((control) => control.checkVisibility())"""
+    for form in ("/queues/pause?queue=mail", "/queues/limits?scope=queue&name=mail"):
+        await page.goto(form)
+        assert await page.get_by_text("Only an operator can do this").is_visible(), form
+    await page.goto("/queues")
+    await expect(page.get_by_text("Only an operator can do this")).to_be_hidden()
     shown = []
     for path in (*(each.path for each in PAGES), f"/jobs/{culprit}", "/groups?key=g"):
         await page.goto(path)

@@ -39,3 +39,16 @@ async def test_no_other_queue_or_worker_can_slide_under_the_pointer(page, yard, 
         await page.goto(address)
         await page.get_by_role("button", name=button).hover()
         await expect(page.locator("#pulse")).to_have_text("Held while you point")
+
+
+async def test_saying_that_a_list_is_held_does_not_move_it(page, yard, sql):
+    await bury(yard, sql, [echo.bind()])
+    await page.goto("/dead-letters")
+    top = "document.querySelector('main').offsetTop"
+    for width in range(320, 1300, 70):
+        await page.set_viewport_size({"width": width, "height": 800})
+        await page.get_by_label("Tick all").uncheck()
+        before = await page.evaluate(top)
+        await page.get_by_label("Tick all").check()
+        await expect(page.locator("#pulse")).to_have_text("Held while rows are ticked")
+        assert await page.evaluate(top) == before, width

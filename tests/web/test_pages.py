@@ -11,7 +11,7 @@ from jobyard import Client, NotFound, chain
 from jobyard.store.database import Database
 from jobyard_web.app import create_app
 from jobyard_web.console import PAGES
-from tests.operations.scenes import dead_letters, echo, fail, hold, lock_group
+from tests.operations.scenes import bury, dead_letters, echo, fail, hold, lock_group
 from tests.support import reaches, seconds
 
 
@@ -188,3 +188,15 @@ async def test_cancelling_a_step_asks_first_because_it_cannot_be_retried(http, y
     assert ("workflow" in question.partition("<main")[2], (await yard.get(step)).state) == (True, "available")
     await http.post(*addresses(question, "action"))
     assert (await yard.get(step)).state == "cancelled"
+
+
+@pytest.mark.parametrize("page", ["/jobs", "/dead-letters"])
+async def test_a_parameter_that_a_page_does_not_know_is_ignored(http, yard, sql, page):
+    await bury(yard, sql, [echo.bind()])
+    assert (await http.get(page, params={"path": "x", "self": "y"})).status_code == 200
+
+
+async def test_with_many_jobs_the_age_of_the_counts_does_not_come_and_go(http, yard, monkeypatch):
+    monkeypatch.setattr("jobyard.operations.snapshot.QUICK_JOBS", 1)
+    await yard.enqueue_many([echo.bind()] * 2)
+    assert 'id="counted"' in (await http.get("/queues")).text

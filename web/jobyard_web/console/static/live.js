@@ -29,7 +29,7 @@ function show() {
   if (one("#stale").textContent !== words) one("#stale").textContent = words;
   one("#stale").hidden = !trouble;
   if (one("#page[hx-get]")) {
-    one("#pulse").textContent = trouble ? "Not live" : (whyHeld() ?? "Live");
+    one("#pulse").textContent = one("#pulse").title = trouble ? "Not live" : (whyHeld() ?? "Live");
     one("#pulse").className = `pulse ${trouble ? "critical" : whyHeld() ? "warning" : "good"}`;
   }
   one("#tick-all")?.closest("label").removeAttribute("hidden");
