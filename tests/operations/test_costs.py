@@ -1,9 +1,11 @@
 """What looking costs the database, in pages touched and time between counts."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
+from jobyard import DatabaseError
 from jobyard.operations import jobs
 from jobyard.operations.census import take_census
 from jobyard.operations.dead_letters import DeadFilter
@@ -97,6 +99,27 @@ async def test_an_action_cuts_the_rest_between_counts_short(yard, pool, monkeypa
     snapshots.outdate()
     taken, _ = await asyncio.gather(snapshots.take(), taker.step())
     assert (taken.jobs("available"), taken.large) == (2, False)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_count_that_was_held_up_does_not_put_the_next_off(pool, monkeypatch, fails):
+    clock, lengths = [0.0], [0.5, 300, 0.5]
+
+    async def count(_):
+        clock[0] += (length := lengths.pop(0))
+        if fails and length > 1:
+            raise DatabaseError("No answer in time.")
+
+    monkeypatch.setattr("jobyard_web.census_taker.monotonic", lambda: clock[0])
+    monkeypatch.setattr("jobyard_web.census_taker.take_census", count)
+    taker, rests = CensusTaker(pool), []
+    while lengths:
+        await taker.latest()
+        with suppress(DatabaseError):
+            await taker.step()
+        rests.append(await taker.step())
+        clock[0] += rests[-1]
+    assert rests == [50, 50, 50]
 
 
 async def test_causes_are_counted_again_only_when_the_dead_letters_have_changed(yard, sql, pool, monkeypatch):

@@ -29,6 +29,13 @@ async def morning(yard, set_clock):
     await yard.schedules.save(cron("morning", "0 7 * * *", call, tz="Europe/Oslo", tags=["mail", MARKUP]))
 
 
+async def test_a_secret_that_only_the_meta_names_is_masked_in_the_arguments_too(run, yard):
+    call = digest.bind(note="as hunter33").options(meta={"Cookie": "hunter33"})
+    await yard.schedules.save(cron("s", "@daily", call))
+    shown = await run("schedules", "show", "s") + json.dumps(await run("schedules", "list", "--json"))
+    assert ("hunter33" in shown, "as •••" in shown) == (False, True)
+
+
 async def test_every_action_works_from_a_terminal(run, yard, morning):
     shown = await run("schedules", "show", " morning ")
     assert "At 07:00 every day (0 7 * * *, Europe/Oslo)" in shown

@@ -200,3 +200,10 @@ async def test_with_many_jobs_the_age_of_the_counts_does_not_come_and_go(http, y
     monkeypatch.setattr("jobyard.operations.snapshot.QUICK_JOBS", 1)
     await yard.enqueue_many([echo.bind()] * 2)
     assert 'id="counted"' in (await http.get("/queues")).text
+
+
+async def test_a_queues_verdict_does_not_hide_its_locks(http, yard, start_worker):
+    await start_worker(echo, fail)
+    await lock_group(yard, "g")
+    await yard.pause("mail")
+    assert re.findall(r'class="badge \w+">(.*?)<', (await http.get("/queues")).text) == ["1 lock", "paused"]

@@ -1,6 +1,7 @@
 """Counts the jobs in the background, so that no request waits for a pass over very many."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from time import monotonic
 
@@ -33,8 +34,8 @@ class CensusTaker(Loop):
         super().__init__()
         self._pool = pool
         self._census: Census | None = None
-        self._cost = 0.0
-        self._watched_until = self._began = self._changed = -float("inf")
+        self._costs: deque[float] = deque(maxlen=2)
+        self._watched_until = self._began = self._ended = self._changed = -float("inf")
         self._up_to_date = asyncio.Event()
 
     async def latest(self) -> Census | None:
@@ -59,17 +60,23 @@ class CensusTaker(Loop):
         if now > self._watched_until:
             self._census = None
             return _WATCHED_FOR
-        rest = self._began + self._cost + rest_after(self._cost, hurried=now < self._changed + _HURRY_FOR) - now
+        rest = self._ended + rest_after(self._cost, hurried=now < self._changed + _HURRY_FOR) - now
         if rest > 0 and not (self._changed > self._began and self._is_quick()):
             return rest
         self._began = now
         try:
             self._census = await take_census(self._pool)
+            self._costs.append(monotonic() - now)
         finally:
-            self._cost = monotonic() - now
+            self._ended = monotonic()
         if self._changed < now:
             self._up_to_date.set()
         return 0
+
+    @property
+    def _cost(self) -> float:
+        """A count that waited for a lock, or failed in an outage, says nothing of what the next will cost."""
+        return min(self._costs, default=0)
 
     def _is_quick(self) -> bool:
         return self._cost < _WORTH_WAITING

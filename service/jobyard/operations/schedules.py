@@ -132,5 +132,5 @@ def _place(schedule: ScheduleInfo) -> str:
 
 
 def _fit_to_show(schedule: ScheduleInfo) -> ScheduleInfo:
-    [args] = masked(as_json(schedule.args))
-    return replace(schedule, args=args)
+    args, meta = masked(as_json(schedule.args), as_json(schedule.meta))
+    return replace(schedule, args=args, meta=meta)

@@ -75,6 +75,7 @@ class ScheduleInfo:
     runs: tuple[Run, ...] = field(repr=False)
     """The last ten, newest first."""
     args: Any = field(repr=False)
+    meta: dict[str, Any] = field(repr=False)
 
     @property
     def next_at(self) -> datetime | None:
@@ -107,6 +108,7 @@ class ScheduleInfo:
             window=timedelta(seconds=row["backfill_window"]) if row["backfill_window"] else None,
             runs=msgspec.json.decode(row["runs"], type=tuple[Run, ...]),
             args=msgspec.json.decode(row["args"]),
+            meta=msgspec.json.decode(row["meta"] or "null") or {},
         )
 
 

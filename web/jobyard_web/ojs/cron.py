@@ -95,7 +95,7 @@ async def _entry(request: Request, name: str) -> dict[str, Any]:
 
 def _shown(schedule: ScheduleInfo) -> dict[str, Any]:
     stored = as_list(values.encode(schedule.args).decode())
-    args = payloads.masked(stored)[0]
+    args = payloads.masked(stored, payloads.as_json(schedule.meta))[0]
     job = {"type": schedule.type, "args": args, "options": {"queue": schedule.queue}}
     return values.present(
         {

@@ -1,13 +1,13 @@
 -- How each schedule stands. The planner inlines it, so a caller's conditions reach the table's indexes.
 CREATE OR REPLACE FUNCTION jobyard.schedule_report()
 RETURNS TABLE (
-    name text, status text, problem text, rule jsonb, type text, queue text, args json, tags text[], missed text,
-    backfill_window double precision, overlap text, created_at timestamptz, fired_runs bigint, missed_runs bigint,
-    skipped_runs bigint, in_code boolean, rescheduled boolean, resumes_at timestamptz,
+    name text, status text, problem text, rule jsonb, type text, queue text, args json, meta json, tags text[],
+    missed text, backfill_window double precision, overlap text, created_at timestamptz, fired_runs bigint,
+    missed_runs bigint, skipped_runs bigint, in_code boolean, rescheduled boolean, resumes_at timestamptz,
     overdue double precision, lateness double precision)
 LANGUAGE sql STABLE AS $$
     SELECT name, status, CASE WHEN status = 'broken' THEN problem END AS problem, rule,
-           job ->> 'type' AS type, job ->> 'queue' AS queue, job -> 'args' AS args,
+           job ->> 'type' AS type, job ->> 'queue' AS queue, job -> 'args' AS args, job -> 'meta' AS meta,
            tags, missed, backfill_window, overlap, created_at, fired_runs, missed_runs, skipped_runs,
            declared_rule IS NOT NULL AS in_code, coalesce(declared_rule <> rule, false) AS rescheduled,
            CASE WHEN status = 'paused' THEN nullif(paused_until, 'infinity') END AS resumes_at,
