@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, select
 
 from jobyard.errors import NotFound
 from jobyard.info import STATES
-from jobyard.operations.jobs import JobSummary, among
-from jobyard.operations.reading import CLOCK, PAGE_SIZE, fetch
+from jobyard.operations.jobs import JobSummary
+from jobyard.operations.reading import CLOCK, PAGE_SIZE, among, fetch
 from jobyard.operations.wording import count
 from jobyard.store.database import Pool
 from jobyard.store.tables import bulk, finished_job, live_job
@@ -163,7 +163,7 @@ async def trial_jobs(pool: Pool, action: Bulk) -> list[JobSummary]:
     if not action.trial_ids:
         return []
     live, finished = (
-        select(*JobSummary.columns(jobs, live=jobs is live_job)).where(among(jobs, action.trial_ids))
+        select(*JobSummary.columns(jobs, live=jobs is live_job)).where(among(jobs.c.id, action.trial_ids))
         for jobs in (live_job, finished_job)
     )
     return sorted(map(JobSummary.from_row, await fetch(pool, live.union_all(finished))), key=lambda job: job.id)

@@ -14,8 +14,8 @@ from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
-from jobyard.operations.jobs import LONG_LOOK, JobFilter, JobSummary, among
-from jobyard.operations.reading import PAGE_SIZE, Listing, compiled, fetch, in_state
+from jobyard.operations.jobs import LONG_LOOK, JobFilter, JobSummary
+from jobyard.operations.reading import PAGE_SIZE, Listing, among, compiled, fetch, in_state
 from jobyard.operations.search import Search
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job
@@ -97,7 +97,7 @@ async def list_causes(
 
 
 async def causes_among(pool: Pool, ids: list[UUID], *, partial: bool, limit: int = MOST_CAUSES) -> Causes:
-    causes = await _causes(pool, lambda jobs: [in_state(jobs, "discarded"), among(jobs, ids)], limit)
+    causes = await _causes(pool, lambda jobs: [in_state(jobs, "discarded"), among(jobs.c.id, ids)], limit)
     return replace(causes, partial=partial)
 
 
@@ -143,7 +143,7 @@ async def list_dead_letters(
     """The latest failure first. A search whose time is up before it has `limit` jobs says how far it looked."""
     if wanted.jobs.search:
         found = await find_dead_letters(pool, wanted, after=after, limit=limit, time_limit=time_limit)
-        chosen = _SUMMARIES.where(among(live_job, found.items), *wanted.exact(live_job)).order_by(*_LATEST_FIRST)
+        chosen = _SUMMARIES.where(among(live_job.c.id, found.items), *wanted.exact(live_job)).order_by(*_LATEST_FIRST)
         rows = await fetch(pool, chosen) if found.items else []
         return Listing([JobSummary.from_row(row) for row in rows], found.next, found.searched)
     page = Listing.of(await _following(pool, _SUMMARIES, wanted, after, limit + 1), limit, _place)

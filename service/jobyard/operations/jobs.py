@@ -1,7 +1,6 @@
 """Lists of jobs, and one job in full."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -16,17 +15,14 @@ from sqlalchemy import (
     Table,
     Uuid,
     and_,
-    any_,
     bindparam,
     case,
     false,
     func,
-    literal,
     select,
     true,
     union_all,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
@@ -34,7 +30,7 @@ from jobyard.errors import NotFound
 from jobyard.info import STATES, UNFINISHED, Failure, JobInfo, State
 from jobyard.operations import payloads
 from jobyard.operations.holds import Allowance, allowance
-from jobyard.operations.reading import PAGE_SIZE, Listing, among_ids, compiled, fetch, in_state
+from jobyard.operations.reading import LAST_ID, PAGE_SIZE, Listing, among, compiled, fetch, in_state
 from jobyard.operations.search import Search, could_match
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import any_job, finished_job, live_job, worker
@@ -45,7 +41,6 @@ FIRST_STRETCH = 500
 FEW = 5000
 _LONGEST_STRETCH = 32_000
 _LARGEST_PREVIEW = 1000
-_END = UUID(int=2**128 - 1)
 
 
 @dataclass(frozen=True)
@@ -145,7 +140,7 @@ async def list_jobs(
 @lru_cache(maxsize=64)
 def _summaries(wanted: JobFilter) -> ExpandedState:
     parts = (
-        select(*JobSummary.columns(jobs, live=jobs is live_job)).where(among_ids(jobs.c.id), *wanted.exact(jobs))
+        select(*JobSummary.columns(jobs, live=jobs is live_job)).where(among(jobs.c.id), *wanted.exact(jobs))
         for jobs in _tables(wanted)
     )
     return compiled(union_all(*parts))
@@ -158,7 +153,7 @@ async def find_jobs(
 
     It walks back through the ids a stretch at a time, so no filter needs an index and none can make it run long.
     """
-    start = _END if after is None else checks.job_id(after)
+    start = LAST_ID if after is None else checks.job_id(after)
     statement = _stretch(wanted, await _are_few(pool, wanted))
     search = Search(pool, _tables(wanted), wanted.search) if wanted.search else None
     found: list[UUID] = []
@@ -186,10 +181,6 @@ async def count_jobs(pool: Pool, wanted: JobFilter, *, cap: int = 100_000) -> tu
     """How many match, and whether that is all of them. It stops at the cap, or as a list does when time is up."""
     found = await find_jobs(pool, wanted, limit=cap)
     return len(found.items), found.next is None
-
-
-def among(jobs: FromClause, ids: Sequence[UUID]) -> ColumnElement[bool]:
-    return jobs.c.id == any_(literal(ids, ARRAY(Uuid())))
 
 
 def _tables(wanted: JobFilter) -> list[Table]:
@@ -229,7 +220,7 @@ def _stretch(wanted: JobFilter, few: bool) -> ExpandedState:
 
     It stops reading once it has `most`.
     """
-    start = bindparam("start", _END, Uuid())
+    start = bindparam("start", LAST_ID, Uuid())
     size, most = (bindparam(name, 0, BigInteger()) for name in ("size", "most"))
     parts = []
     for table in _tables(wanted):

@@ -1,10 +1,11 @@
 """Runs SQLAlchemy Core statements on jobyard's own pool, which has the deadlines and explains the errors."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
+from uuid import UUID
 
 from sqlalchemy import ClauseElement, ColumnElement, DateTime, FromClause, any_, bindparam, func, select
 from sqlalchemy.dialects.postgresql import ARRAY
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 PAGE_SIZE = 50
 DEADLINE = 5.0
+LAST_ID = UUID(int=2**128 - 1)
 CLOCK = func.jobyard.clock(type_=DateTime(timezone=True))
 _DIALECT = PGDialect_asyncpg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
@@ -51,9 +53,9 @@ async def now(pool: Pool) -> datetime:
     return found
 
 
-def among_ids(column: ColumnElement[Any]) -> ColumnElement[bool]:
-    """For a statement that is compiled once, and fetched with `ids=`."""
-    return column == any_(bindparam("ids", [], ARRAY(column.type)))
+def among(column: ColumnElement[Any], ids: Sequence[object] = ()) -> ColumnElement[bool]:
+    """A statement has one such list. One that is compiled once is fetched with `ids=`."""
+    return column == any_(bindparam("ids", list(ids), ARRAY(column.type)))
 
 
 def in_state(jobs: FromClause, *states: str) -> ColumnElement[bool]:

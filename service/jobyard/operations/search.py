@@ -17,7 +17,7 @@ from sqlalchemy import ColumnElement, FromClause, Text, cast, func, literal_colu
 
 from jobyard import masking
 from jobyard.operations import payloads
-from jobyard.operations.reading import among_ids, compiled, fetch
+from jobyard.operations.reading import among, compiled, fetch
 from jobyard.store.database import Pool, Row
 
 _BATCH = 100
@@ -32,7 +32,7 @@ class Search:
     def __init__(self, pool: Pool, tables: Sequence[FromClause], text: str) -> None:
         self._pool, self._text = pool, text.lower()
         self._judge = cache(masking.looks_secret)
-        parts = (select(*_evidence(jobs, text)).where(among_ids(jobs.c.id)) for jobs in tables)
+        parts = (select(*_evidence(jobs, text)).where(among(jobs.c.id)) for jobs in tables)
         self._read = compiled(union_all(*parts))
 
     async def sift(self, ids: Sequence[UUID], enough: int, until: float) -> tuple[list[UUID], int]:

@@ -31,8 +31,8 @@ from jobyard.errors import InvalidInput
 from jobyard.info import STATES, UNFINISHED
 from jobyard.operations.bulk import VERBS, Action, Bulk, get_bulk
 from jobyard.operations.dead_letters import DeadFilter, find_dead_letters, list_causes
-from jobyard.operations.jobs import JobFilter, among, find_jobs
-from jobyard.operations.reading import fetch, in_state
+from jobyard.operations.jobs import JobFilter, find_jobs
+from jobyard.operations.reading import among, fetch, in_state
 from jobyard.store.database import Pool
 from jobyard.store.tables import any_job
 
@@ -72,10 +72,10 @@ async def count_bulk(
             conditions = [any_job.c.dead_letter, *which.exact(any_job)]
             if which.jobs.search:
                 found = await find_dead_letters(pool, which, limit=MOST_JOBS, time_limit=_PATIENCE)
-                conditions, partial = [*conditions, among(any_job, found.items)], found.next is not None
+                conditions, partial = [*conditions, among(any_job.c.id, found.items)], found.next is not None
         elif which.search:
             found = await find_jobs(pool, which, limit=MOST_JOBS, time_limit=_PATIENCE)
-            conditions, partial = [among(any_job, found.items), *which.exact(any_job)], found.next is not None
+            conditions, partial = [among(any_job.c.id, found.items), *which.exact(any_job)], found.next is not None
         else:
             conditions = which.exact(any_job)
         about = await _in_words(pool, which)
@@ -98,7 +98,7 @@ def _fits(action: Action) -> ColumnElement[bool]:
 def _ticked(which: Ticked, action: Action) -> _Rows:
     ids = list(set(map(checks.job_id, which.ids)))
     asked = select(func.unnest(literal(ids, ARRAY(Uuid()))).label("id")).subquery()
-    jobs = select(any_job).where(among(any_job, ids)).subquery()
+    jobs = select(any_job).where(among(any_job.c.id, ids)).subquery()
     changed_at: ColumnElement[Any] = jobs.c.finished_at
     if action in ("retry", "run_now"):
         changed_at = func.coalesce(changed_at, cast(jobs.c.attempts[-1]["finished_at"].astext, DateTime(timezone=True)))

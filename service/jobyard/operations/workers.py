@@ -12,7 +12,7 @@ from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard import checks
 from jobyard.errors import InvalidInput, NotFound
-from jobyard.operations.reading import among_ids, compiled, fetch
+from jobyard.operations.reading import among, compiled, fetch
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job, worker
 
@@ -122,16 +122,14 @@ def _from_row(row: Row) -> WorkerInfo:
 _COPIED = WorkerInfo.__dataclass_fields__.keys() - {"state", "queues"}
 _job = live_job.c
 _HELD = compiled(
-    select(_job.worker_id, _job.queue, func.count())
-    .where(among_ids(_job.worker_id))
-    .group_by(_job.worker_id, _job.queue)
+    select(_job.worker_id, _job.queue, func.count()).where(among(_job.worker_id)).group_by(_job.worker_id, _job.queue)
 )
 _oldest = select(_job.id, _job.type, _job.claimed_at).where(_job.worker_id == worker.c.id)
 _OLDEST = _oldest.order_by(_job.claim).limit(_MOST_RUNNING).lateral()
 _RUNNING = compiled(
     select(worker.c.id.label("worker"), _OLDEST)
     .join_from(worker, _OLDEST, true())
-    .where(among_ids(worker.c.id))
+    .where(among(worker.c.id))
     .order_by(_OLDEST.c.claimed_at)
 )
 

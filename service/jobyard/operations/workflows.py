@@ -10,8 +10,8 @@ from sqlalchemy import select
 
 from jobyard import checks
 from jobyard.errors import NotFound
-from jobyard.operations.jobs import JobSummary, among
-from jobyard.operations.reading import DEADLINE, PAGE_SIZE, Listing, fetch
+from jobyard.operations.jobs import JobSummary
+from jobyard.operations.reading import DEADLINE, LAST_ID, PAGE_SIZE, Listing, among, fetch
 from jobyard.store.database import Pool, Row
 from jobyard.store.tables import live_job
 
@@ -124,7 +124,7 @@ async def list_workflows(
 ) -> Listing[WorkflowSummary]:
     """Newest first."""
     wanted = f"state = '{checks.choice(state.strip().lower(), 'The state', STATES)}' AND " if state else ""
-    start = checks.job_id(after) if after else UUID(int=2**128 - 1)
+    start = checks.job_id(after) if after else LAST_ID
     sql = _WORKFLOWS.format(condition=f"{wanted}id < $3")
     rows = await pool.fetch(sql, COUNTED_IN_LISTS, limit + 1, start, deadline=DEADLINE)
     return Listing.of([_summary(row) for row in rows], limit, lambda workflow: workflow.id)
@@ -201,7 +201,7 @@ def _chosen(parent: Step, steps: list[Step]) -> list[Step]:
 
 async def _add_jobs(pool: Pool, steps: list[Step]) -> None:
     released = {step.job_id: step for step in steps if step.job_id and step.state in ("running", "failed")}
-    for row in await fetch(pool, select(*JobSummary.columns(live_job)).where(among(live_job, list(released)))):
+    for row in await fetch(pool, select(*JobSummary.columns(live_job)).where(among(live_job.c.id, list(released)))):
         job = JobSummary.from_row(row)
         released[job.id].job = job
 

@@ -55,16 +55,6 @@ async def resume_queue(by: Operator, queue: str, *, seen: datetime | None = None
     return bool(resumed)
 
 
-async def cancel_jobs(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
-    """Returns the jobs that it applied to, as does the next. The others are left alone."""
-    call = "jobyard.cancel_jobs($1)"
-    return await _apply(by, "job.cancel", call, list(map(checks.job_id, ids)), jobs=_NEWLY_CANCELLED)
-
-
-async def delete_dead_letters(by: Operator, ids: Iterable[UUID | str]) -> list[UUID]:
-    return await _apply(by, "job.delete", "jobyard.delete_dead_letters($1)", list(map(checks.job_id, ids)))
-
-
 async def retry_job(by: Operator, job_id: UUID | str, *, seen: datetime | None = None) -> None:
     """Raises `NotFound` or `WrongState` if it does not apply, as do the next two.
 
@@ -79,12 +69,12 @@ async def retry_job(by: Operator, job_id: UUID | str, *, seen: datetime | None =
 
 
 async def cancel_job(by: Operator, job_id: UUID | str) -> None:
-    if not await cancel_jobs(by, [job_id]):
+    if not await _apply(by, "job.cancel", "jobyard.cancel_jobs($1)", [checks.job_id(job_id)], jobs=_NEWLY_CANCELLED):
         raise await _refusal(by.pool, job_id, "Only an unfinished job can be cancelled.")
 
 
 async def delete_dead_letter(by: Operator, job_id: UUID | str) -> None:
-    if not await delete_dead_letters(by, [job_id]):
+    if not await _apply(by, "job.delete", "jobyard.delete_dead_letters($1)", [checks.job_id(job_id)]):
         raise await _refusal(by.pool, job_id, "Only a dead letter can be deleted.")
 
 

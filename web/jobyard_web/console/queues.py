@@ -4,15 +4,11 @@ from litestar import get
 from litestar.di import NamedDependency
 
 from jobyard.operations.jobs import JobFilter
-from jobyard.operations.reading import Listing
 from jobyard.operations.snapshot import Snapshot
 from jobyard.operations.verdicts import verdicts
-from jobyard.readers import whole_number
 from jobyard_web.console import controls
 from jobyard_web.console.charts import sparkline
-from jobyard_web.console.view import Html, Page, View
-
-_PAGE_SIZE = 25
+from jobyard_web.console.view import PAGE_SIZE, Html, Page, View
 
 
 @get("/queues")
@@ -23,16 +19,16 @@ async def queues(view: NamedDependency[View]) -> Html:
         return await _one(view, snapshot, JobFilter.typed(queue=view.param("name"), type=view.param("type")))
     found = verdicts(snapshot)
     place = {verdict.queue: number for number, verdict in reversed(list(enumerate(found)))}
-    text, first = (view.param("q") or "").strip().lower(), whole_number(0, 10**9)(view.param("after") or 0, "after")
+    text = (view.param("q") or "").strip().lower()
     matching = [queue for queue in snapshot.queues if text in queue.name]
-    if len(matching) > _PAGE_SIZE:  # A list that fits is kept in order of name, so that its buttons stay put.
+    if len(matching) > PAGE_SIZE:  # A list that fits is kept in order of name, so that its buttons stay put.
         matching.sort(key=lambda queue: (place.get(queue.name, len(found)), not queue.locked_groups))
-    listing = Listing.of(matching[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE)
+    listing = view.page_of(matching)
     counts = {queue.name: snapshot.counted(queue.name) for queue in listing.items}
     return await view.render(
         "queues/page.html",
         listing=listing,
-        many=len(snapshot.queues) > _PAGE_SIZE,
+        many=len(snapshot.queues) > PAGE_SIZE,
         worst={name: found[number] for name, number in place.items()},
         trends={name: sparkline(tuple(count.completed), tuple(count.errors)) for name, count in counts.items()},
     )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 from litestar import MediaType, Request, Response
@@ -14,8 +14,10 @@ from litestar.handlers import HTTPRouteHandler
 
 from jobyard import checks
 from jobyard.errors import InvalidInput
+from jobyard.operations.reading import Listing
 from jobyard.operations.snapshot import Snapshot
 from jobyard.operations.throughput import PERIODS
+from jobyard.readers import whole_number
 from jobyard.store.audit import Operator
 from jobyard_web.backend import Backend
 from jobyard_web.console.charts import Charts, lay_out
@@ -23,7 +25,9 @@ from jobyard_web.console.templating import TEMPLATES
 from jobyard_web.identity import identity_of
 
 Html: TypeAlias = Response[str]
+T = TypeVar("T")
 
+PAGE_SIZE = 25
 _NOTICE = "jobyard_notice"
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -69,6 +73,11 @@ class View:
         """Whoever sent this request, with the form's `reason`. Every action takes it, for the audit trail."""
         who = Operator(self.pool, identity_of(self.request.scope).name, "console")
         return who.because(await self.field("reason"))
+
+    def page_of(self, items: list[T]) -> Listing[T]:
+        """The part of a list that the address asks for."""
+        first = whole_number(0, 10**9)(self.param("after") or 0, "after")
+        return Listing.of(items[first:], PAGE_SIZE, lambda _: first + PAGE_SIZE)
 
     def url(self, path: str, /, **query: object) -> str:
         """Every link is made here, so that the console works under a sub-path. None leaves a value out."""

@@ -9,14 +9,11 @@ from jobyard.readers import whole_number
 from jobyard.store import actions
 from jobyard_web.console.view import Html, Page, View
 
-_PAGE_SIZE = 25
-
 
 @get("/workers")
 async def workers(view: NamedDependency[View]) -> Html:
-    first = whole_number(0, 10**9)(view.param("after") or 0, "after")
     snapshot = await view.look()
-    listing = Listing.of(snapshot.workers[first:], _PAGE_SIZE, lambda _: first + _PAGE_SIZE)
+    listing = view.page_of(snapshot.workers)
     shown = await with_load(view.pool, listing.items)
     return await view.render(
         "workers/page.html",
