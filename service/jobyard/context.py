@@ -115,6 +115,12 @@ class Context(Generic[Deps]):
         return group
 
     @property
+    def tenant(self) -> str | None:
+        """Whom the job is for, if it names anybody. Follow-ups inherit it."""
+        tenant: str | None = self._running.row["tenant"]
+        return tenant
+
+    @property
     def tags(self) -> tuple[str, ...]:
         """The job's tags. Follow-ups inherit them. A job that you enqueue through a client has only what you give."""
         return tuple(self._running.row["tags"] or ())
@@ -222,7 +228,7 @@ class Context(Generic[Deps]):
     def follow_up(self, item: Enqueueable) -> None:
         """Enqueue a call or a workflow in the transaction that completes this job: once, or not at all.
 
-        A call that names no `tags` gets this job's.
+        A call that names no `tenant` gets this job's, and the same goes for `tags`.
         """
         self._running.follow_up(item)
 

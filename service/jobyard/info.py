@@ -127,6 +127,7 @@ class JobInfo:
     """How many attempts it has used, the running one included."""
     crashes: int
     """How many workers in a row died after they had claimed it."""
+    tenant: str | None
     group: str | None
     schedule: str | None
     """The name of the schedule that made it, if one did."""

@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     """How long one attempt may take. None means no limit. Default: the worker's `timeout`."""
     retry: Retry
     """Inherits each field that it leaves open."""
+    tenant: str | None
+    """Whom the job is for. The tenants of a queue share it fairly."""
     group: str | None
     """Jobs of one group run one at a time, in order."""
     lock_on_failure: bool
@@ -102,7 +104,7 @@ def _meta(value: object, what: str) -> object:
     return storable.to_plain(dict(value), what)
 
 
-_UNSETTABLE = {"delay", "run_at", "expires_at", "timeout", "group", "unique", "limit"}
+_UNSETTABLE = {"delay", "run_at", "expires_at", "timeout", "tenant", "group", "unique", "limit"}
 _CHECKS: dict[str, Callable[[object, str], object]] = {
     "queue": lambda value, _: checks.queue_name(value),
     "priority": lambda value, what: checks.integer(value, what, -100, 100),
@@ -111,6 +113,7 @@ _CHECKS: dict[str, Callable[[object, str], object]] = {
     "expires_at": checks.instant,
     "timeout": lambda value, what: checks.duration(value, what, zero=False),
     "retry": _retry,
+    "tenant": checks.tenant,
     "group": checks.key,
     "lock_on_failure": checks.boolean,
     "unique": _unique,

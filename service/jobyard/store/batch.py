@@ -156,8 +156,8 @@ class BaseBatch(ABC, Generic[Leaf]):
 
     def _describe(self, place: int, leaf: Leaf) -> NewJob:
         job = self._new_job(leaf)
-        if job.meta or job.tags:
-            self._count(len(msgspec.json.encode((job.meta, job.tags))))
+        if job.meta or job.tags or job.tenant:
+            self._count(len(msgspec.json.encode((job.meta, job.tags, job.tenant))))
         if place in self._step_of:
             flow, step = self._step_of[place]
             if job.on_conflict:
@@ -185,6 +185,7 @@ class Batch(BaseBatch[Call]):
         """For calls with no options of their own, which differ from one another only in their arguments."""
         self._parent = following or ((running := current_job.get()) and running.row)
         self._inherited: Sequence[str] = (following and following["tags"]) or ()
+        self._tenant: str | None = following["tenant"] if following else None
         # Before the middleware, whose tags are not a call's own.
         self._heirs = [
             place for place, call in enumerate(self.calls if self._inherited else ()) if "tags" not in call.overrides
@@ -199,6 +200,10 @@ class Batch(BaseBatch[Call]):
         for place in self._heirs:
             job = self.jobs[place]
             job.tags = list(dict.fromkeys((*(job.tags or ()), *self._inherited)))[: checks.MAX_TAGS]
+        if self._tenant:
+            for call, job in zip(self.calls, self.jobs, strict=True):
+                if "tenant" not in call.effective_options:
+                    job.tenant = self._tenant
 
     @contextmanager
     def sending(self, middleware: Sequence[EnqueueMiddleware] = ()) -> Iterator[None]:

@@ -38,6 +38,7 @@ class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
     limit_key: str | None = None
     flags: Sequence[str] | None = None
     tags: Sequence[str] | None = None
+    tenant: str | None = None
     parent_id: UUID | None = None
     workflow_id: UUID | None = None
     step: int | None = None
@@ -72,6 +73,7 @@ def describe(call: Call) -> NewJob:
         lock_on_failure=options.get("lock_on_failure", False),
         flags=tuple(options.get("flags", ())) or None,
         tags=tuple(options.get("tags", ())) or None,
+        tenant=options.get("tenant"),
     )
     if isinstance(limit := options.get("limit"), Limit):
         job.limit_key = limit.key

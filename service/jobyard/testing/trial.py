@@ -131,6 +131,7 @@ class _Running:
             "args": call.encoded_args,
             "group_key": job.group_key,
             "tags": job.tags,
+            "tenant": job.tenant,
             "attempt": checks.integer(attempt, "attempt", 1, self.max_attempts),
             "run_at": job.run_at or datetime.now(UTC),
             "schedule": None,

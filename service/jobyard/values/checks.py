@@ -123,6 +123,11 @@ def tag(value: object, what: str = "A tag") -> str:
     return key(value.strip(" \t\r\n") if isinstance(value, str) else value, what)
 
 
+def tenant(value: object, what: str = "The tenant") -> str:
+    """Spaces and line ends around it are no part of it."""
+    return tag(value, what)
+
+
 def tags(value: object, what: str) -> tuple[str, ...]:
     """In their order, without repeats. A set has no order that two processes would agree on, so it is sorted."""
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):

@@ -12,6 +12,7 @@ GIVEN = {
     "limit_key": "text",
     "flags": "text[]",
     "tags": "text[]",
+    "tenant": "text",
     "parent_id": "uuid",
 }
 """Fields of `new_job` that are stored as they come, and that `on_conflict="replace"` replaces."""
