@@ -13,7 +13,7 @@ from jobyard.operations.error_causes import list_retrying
 from jobyard.operations.jobs import get_job_detail
 from jobyard.operations.reading import now
 from jobyard.operations.trends.suspects import find_suspects
-from jobyard.operations.types import durations, get_type, list_types
+from jobyard.operations.types import get_type, list_types
 from jobyard.operations.waiting import why_waiting
 from jobyard.values.secret_names import MASK
 from tests.support import reaches, seconds
@@ -109,5 +109,5 @@ async def test_attempts_figures_and_deploys_know_the_release(yard, pool, sql, st
         [cause] = (await list_causes(pool, DeadCriteria())).items
         assert (cause.fingerprint, cause.first_release) == (retrying.fingerprint, "v2")
         assert detail.snooze_reasons == [(reason, 1)]
-        assert (await durations(pool, ["charge", "other"], "24h"))["charge"].total() == 3
+        assert (await get_type(pool, "charge", "24h")).figures.recent.durations.total() == 3
         await sql.execute("SELECT jobyard.fold_tally()")

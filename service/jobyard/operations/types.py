@@ -1,7 +1,6 @@
 """Figures of job types, each beside its own past. They come from `type_rollup`, and the tally that is not yet in it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import exp
@@ -34,9 +33,6 @@ _ROWS = f"""(
     SELECT {_COLUMNS} FROM jobyard.type_rollup WHERE step = $1 AND at = ANY ($2::timestamptz[])
     UNION ALL SELECT {_COLUMNS} FROM jobyard.type_tally WHERE at >= $2[1] AND at < $3) rows"""
 _OF_ALL = f"SELECT type, {_SUMS} FROM {_ROWS} GROUP BY type"
-_DURATIONS = f"""
-    SELECT type, key::integer, sum(value::bigint)::bigint FROM {_ROWS}, jsonb_each(durations)
-    WHERE type = ANY ($4) GROUP BY 1, 2"""
 _OF_ONE = f"SELECT * FROM {_ROWS} WHERE type = $4"
 _FIRST_RUN = """
     SELECT min(first_at) FROM jobyard.type_rollup WHERE step = $1 AND at = (
@@ -146,7 +142,7 @@ def window_over(start: datetime, end: datetime, moment: datetime) -> Window:
 
 
 async def list_types(pool: Pool, window: str = "24h") -> list[TypeFigures]:
-    """Every type that ran in either period of the window, by name. For percentiles, ask `durations` about a few."""
+    """Every type that ran in either period of the window, by name. Only `get_type` reads their durations."""
     periods, share = await _periods(pool, window)
     recent, past = [
         {row["type"]: Figures(*row[1:]) for row in await pool.fetch(_OF_ALL, *period, deadline=DEADLINE)}
@@ -156,16 +152,6 @@ async def list_types(pool: Pool, window: str = "24h") -> list[TypeFigures]:
         TypeFigures(name, recent.get(name) or Figures(), past.get(name) or Figures(), share)
         for name in sorted(recent.keys() | past.keys())
     ]
-
-
-async def durations(pool: Pool, types: Collection[str], window: str = "7d") -> dict[str, Counter[int]]:
-    """Histograms for `percentiles`, of those of the types that have made an attempt in the window's recent period."""
-    found: dict[str, Counter[int]] = defaultdict(Counter)
-    if types:
-        period = _bounds(WINDOWS[window][0], await now(pool))
-        for name, bucket, attempts in await pool.fetch(_DURATIONS, *period, list(types), deadline=DEADLINE):
-            found[name][bucket] = attempts
-    return dict(found)
 
 
 async def get_type(pool: Pool, name: str, window: str | Window = "24h") -> TypeDetail:
