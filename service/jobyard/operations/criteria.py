@@ -18,7 +18,7 @@ from jobyard.operations.search_terms import Terms
 from jobyard.store.schema.tables import live_job
 from jobyard.store.schema.tables import worker as workers
 from jobyard.values import checks
-from jobyard.values.instants import parse_range
+from jobyard.values.instants import format_instant, parse_range
 from jobyard.values.parsers import whole_number
 
 RANGES = ("", "completed_", "failed_", "claimed_", "crashed_")
@@ -214,7 +214,7 @@ def _ran_on(jobs: FromClause, name: str) -> ColumnElement[bool]:
 
 
 def _as_text(value: object) -> str:
-    return value.astimezone(UTC).isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else str(value)
+    return format_instant(value) if isinstance(value, datetime) else str(value)
 
 
 def _ended(

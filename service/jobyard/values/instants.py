@@ -1,4 +1,4 @@
-"""Parser for dates and times, as people type them."""
+"""Dates and times: a parser for what people type, and the one form in which jobyard writes them."""
 
 import re
 from datetime import UTC, datetime, tzinfo
@@ -11,6 +11,11 @@ from jobyard.values.durations import parse_duration
 _NAMED_ZONE = re.compile(r"(.*[0-9])\s*\[?([A-Z][A-Z_]+(?:/[A-Z0-9_+/-]+)?)\]?")
 # It needs a unit, because a bare number could be a year, an hour or seconds.
 _AGO = re.compile(r"(?:(?:now)?\s*-\s*)?([0-9.]+\s*[a-z][0-9a-z., ]*?(?<=[a-z])|p[0-9t][0-9a-z.]*)(?:\s+ago)?", re.I)
+
+
+def format_instant(moment: datetime) -> str:
+    """ISO 8601 in UTC, as in `2030-01-31T08:00:00Z`. It means the same in every zone, and has no `+` to escape."""
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
 def parse_instant(text: str, what: str, now: datetime) -> datetime:

@@ -4,7 +4,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from functools import cache, partial
 from typing import Any
@@ -13,6 +13,7 @@ import msgspec
 from typing_extensions import is_typeddict
 
 from jobyard.values import hooks, models
+from jobyard.values.instants import format_instant
 
 _MOST_ZEROS = 100
 
@@ -135,7 +136,7 @@ def _respelled(text: str, value: object) -> str:
         return f"{shortest:f}" if 0 < power <= _MOST_ZEROS else str(shortest)
     if isinstance(value, datetime) and value.utcoffset():
         with suppress(OverflowError):
-            return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+            return format_instant(value)
     return text
 
 

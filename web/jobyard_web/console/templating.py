@@ -1,7 +1,7 @@
 """Jinja environment, in which every value is escaped and a misspelt name is an error."""
 
 import zlib
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from jobyard.operations.throughput import MOST_TYPES, PERCENTILES, PERIODS, perc
 from jobyard.operations.time_range import KEPT
 from jobyard.operations.verdicts.queues import outlook
 from jobyard.values.durations import format_duration
+from jobyard.values.instants import format_instant
 from jobyard_web.access.identity import identity_of
 from jobyard_web.console.charts import seconds
 from jobyard_web.console.clock import Clock
@@ -38,11 +39,6 @@ def _absolute(context: Context, moment: datetime) -> str:
     return clock.absolute(moment)
 
 
-def _iso(moment: datetime) -> str:
-    """For an address, which must mean the same to viewers in all zones."""
-    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
-
-
 TEMPLATES = Environment(
     loader=PackageLoader("jobyard_web.console"),
     autoescape=True,
@@ -57,7 +53,7 @@ TEMPLATES.filters.update(
     by_state=jobs_by_state,
     counted=wording.count,
     duration=format_duration,
-    iso=_iso,
+    iso=format_instant,
     json=as_json,
     log_heading=heading,
     met=Met.of,
