@@ -70,20 +70,26 @@ class _Form:
                 options[name] = text.lower() if name == "queue" else text
         return options
 
-    async def resent(self) -> Html | None:
-        job_id = await by_hand.job_of_request(self.view.pool, self.request) if self.posted else None
-        return self.done(job_id, _RESENT, []) if job_id else None
-
     def done(self, job_id: UUID, notice: str, cautions: list[str]) -> Html:
         return self.view.done(" ".join((notice, *cautions)), good=not cautions, to=f"/jobs/{job_id}")
 
-    async def draw(self, template: str, problem: JobyardError | None, **context: object) -> Html:
+    async def answer(self, template: str, problem: JobyardError | None, **context: object) -> Html:
+        """Draw the form, unless it has been carried out before."""
+        if self.posted and (job_id := await by_hand.job_of_request(self.view.pool, self.request)):
+            return self.done(job_id, _RESENT, [])
         await self.view.look()
         doubts = {*self.despite, *([problem.about] if isinstance(problem, Doubt) else ())}
         status = 200 if problem is None else 409 if isinstance(problem, WrongState) else 400
         return self.view.draw(
             f"editing/{template}", status=status, form=self, problem=problem, doubts=doubts, **context
         )
+
+    async def answer_about(self, job: Original, template: str, problem: JobyardError | None, **context: object) -> Html:
+        """If the job allows no such form, its own page says why. What was typed is never thrown away."""
+        if problem and not self.posted:
+            return self.view.done(str(problem), good=False, to=f"/jobs/{job.id}")
+        cautions = job.type.cautions(job.row["queue"])
+        return await self.answer(template, problem, job=job, declared=job.type, cautions=cautions, **context)
 
     def refuse_if_outdated(self, draft: Draft) -> None:
         """The numbers of its masks would mean other secrets. So the form starts anew, and shows what was typed."""
@@ -102,15 +108,11 @@ async def edit(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
         if form.posted:
             return await _save(view, form, job)
     except (InvalidInput, WrongState) as refusal:
-        if not form.posted:
-            return view.done(str(refusal), good=False, to=f"/jobs/{job.id}")
         problem = refusal
-    return await form.resent() or await form.draw(
+    return await form.answer_about(
+        job,
         "edit.html",
         problem,
-        job=job,
-        declared=job.type,
-        cautions=job.type.cautions(job.row["queue"]),
         consequences=editing.consequences(job),
         callbacks=await callbacks_run(view.pool, [job.id] if job.row["workflow_id"] else []),
     )
@@ -154,17 +156,8 @@ async def copy(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
             sent = await enqueueing.copy_job(by, job, form.args, options, despite=form.despite, request=form.request)
             return form.done(sent.id, _OUTCOMES[sent.outcome], sent.cautions)
     except (InvalidInput, WrongState) as refusal:
-        if not form.posted:
-            return view.done(str(refusal), good=False, to=f"/jobs/{job.id}")
         problem = refusal
-    return await form.resent() or await form.draw(
-        "copy.html",
-        problem,
-        job=job,
-        declared=job.type,
-        cautions=job.type.cautions(row["queue"]),
-        consequences=enqueueing.consequences_of_copy(job, copies),
-    )
+    return await form.answer_about(job, "copy.html", problem, consequences=enqueueing.consequences_of_copy(job, copies))
 
 
 @question("/jobs/new")
@@ -190,7 +183,7 @@ async def new(view: NamedDependency[View]) -> Html:
     except InvalidInput as refusal:
         problem = refusal
     cautions = [*enqueueing.gaps(declared), *declared.cautions(form.typed["queue"].strip().lower() or declared.queue)]
-    return await form.resent() or await form.draw(
+    return await form.answer(
         "new.html", problem, declared=declared, cautions=cautions, policies=enqueueing.policies(declared)
     )
 
