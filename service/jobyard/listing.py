@@ -22,6 +22,10 @@ class Filter(TypedDict, total=False):
     """The group's key, exactly."""
     tag: str | None
     """One of their tags, exactly."""
+    tenant: str | None
+    """Their tenant, exactly."""
+    limit_key: str | None
+    """The key of their limit, exactly."""
     parent: UUID | str | None
     """The id of the job that made them."""
     worker: str | None
@@ -29,7 +33,7 @@ class Filter(TypedDict, total=False):
     release: str | None
     """A release under which one of their attempts ran."""
     search: str | None
-    """As in the console: whole fields of the arguments or meta, as in `tenant=42`, or free text."""
+    """As in the console: whole fields of the arguments or meta, as in `order=42`, or free text."""
     since: datetime | str | None
     """Enqueued then or later. For dead letters, this and `until` go by the time of the failure.
 

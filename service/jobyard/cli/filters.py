@@ -40,10 +40,12 @@ _SHARED = _together(
     _filter("--type", "NAME", "Only this job type."),
     _filter("--group", "KEY", "Only this group."),
     _filter("--tag", "TAG", "Only those with exactly this tag."),
+    _filter("--tenant", "NAME", "Only those of this tenant."),
+    _filter("--limit-key", "KEY", "Only those with this limit key."),
     _filter("--parent", "ID", "Only those that this job made."),
     _filter("--worker", "NAME", "Only those that this worker has run. With its id, those that it holds now."),
     _filter("--release", "NAME", "Only those with an attempt under this release."),
-    _filter("--search", "TEXT", "A whole field, as in tenant=42, or part of an id, type, group, tag, error or value."),
+    _filter("--search", "TEXT", "A whole field, as in order=42, or part of an id, type, group, tag, error or value."),
 )
 job_flags = _together(
     _filter("--state", "STATE", f"One of: {', '.join(map(state_name, STATES))}."),

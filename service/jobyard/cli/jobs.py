@@ -125,6 +125,7 @@ async def show(pool: Pool, job_id: str) -> Report:
         "remedy": wait and await _remedy(pool, detail, wait),
         "twin": twin and f"{twin.id}. {twin.sentence}",
         "workflow": job.workflow_id and f"{job.workflow_id}, step {detail.step}",
+        "tenant": job.tenant,
         "tags": ", ".join(job.tags) or None,
         "made by": job.parent_id,
         "made": " ".join(str(each.id) for each in family.children) or None,

@@ -43,10 +43,12 @@ class JobCriteria:
     type: str | None = None
     group: str | None = None
     tag: str | None = None
+    tenant: str | None = None
+    limit_key: str | None = None
     parent: UUID | None = None
     """The job that made them."""
     search: str | None = None
-    """Either exact fields of the arguments or meta, as in `tenant=42`, or free text in any letter case: the end of an
+    """Either exact fields of the arguments or meta, as in `order=42`, or free text in any letter case: the end of an
     id, or part of a type, a group, a tag, an error, a trace id, an argument or meta."""
     type_prefix: str | None = None
     since: datetime | None = None
@@ -75,7 +77,7 @@ class JobCriteria:
 
     @classmethod
     def typed(cls, now: datetime | None = None, /, **given: str | None) -> "JobCriteria":
-        """Read the fields as people type them, or raise `InvalidInput`. A group's key is taken exactly.
+        """Read the fields as people type them, or raise `InvalidInput`. Keys are taken exactly.
 
         Times such as `2h` count back from `now`, which should be the database's. Those with no zone are in its zone.
         """
@@ -95,6 +97,8 @@ class JobCriteria:
             waiting=checks.choice(waiting.lower(), "waiting", WAITS) if waiting else None,
             worker=_typed_worker(worker) if worker else None,
             tag=checks.tag(tag, "The tag") if tag.strip() else None,
+            tenant=checks.tenant(given["tenant"], "The tenant") if given.get("tenant") else None,
+            limit_key=checks.key(given["limit_key"], "The limit key") if given.get("limit_key") else None,
             parent=checks.job_id(parent) if parent.strip() else None,
             release=checks.key(release.strip(), "The release") if release.strip() else None,
             cause=_fingerprint(given.get("cause")),
@@ -129,6 +133,7 @@ class JobCriteria:
     def exact(self, jobs: FromClause, time: str = "created_at") -> list[ColumnElement[bool]]:
         """Every condition but the search. `since` and `until` apply to the column `time`."""
         given = {"queue": self.queue, "type": self.type, "group_key": self.group, "fingerprint": self.cause}
+        given |= {"tenant": self.tenant, "limit_key": self.limit_key}
         conditions = [jobs.c[name] == value for name, value in given.items() if value is not None]
         if self.type_prefix:
             conditions.append(jobs.c.type.startswith(self.type_prefix, autoescape=True))

@@ -20,7 +20,7 @@ from jobyard.store.connect.database import Pool, Row
 FORMATS = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 COLUMNS = (
     *("id", "type", "queue", "state", "dead_letter", "reason", "attempt", "priority", "group", "tags"),
-    *("parent_id", "workflow_id", "schedule", "worker", "release"),
+    *("tenant", "parent_id", "workflow_id", "schedule", "worker", "release"),
     *("created_at", "run_at", "started_at", "finished_at"),
     *("error_type", "error_message", "args", "meta", "result"),
 )

@@ -42,6 +42,7 @@ class JobSummary:
     locks_group: bool
     group: str | None
     tags: tuple[str, ...]
+    tenant: str | None
     attempt: int
     reason: str | None
     created_at: datetime
@@ -82,7 +83,7 @@ class JobSummary:
         )
 
 
-_COPIED = ("type", "queue", "state", "attempt", "reason", "created_at", "run_at", "finished_at")
+_COPIED = ("type", "queue", "state", "tenant", "attempt", "reason", "created_at", "run_at", "finished_at")
 
 
 async def list_jobs(

@@ -107,7 +107,7 @@ async def _criteria(pool: Pool, given: Filter, state: str | None = None) -> JobC
 def _word(value: object, what: str) -> str:
     # In a form an empty field means "any". From a program it is a slip, which must not match every job.
     word = checks.key(value, what)
-    return word if what == "group" else checks.key(word.strip(), what)
+    return word if what in ("group", "tenant", "limit_key") else checks.key(word.strip(), what)
 
 
 def _step_states(state: str | None) -> tuple[str, ...]:

@@ -201,7 +201,7 @@ async def _in_words(pool: Pool, which: JobCriteria | DeadCriteria) -> str:
         for cause in (await list_causes(pool, DeadCriteria(fingerprint=fingerprint))).items:
             given["fingerprint"] = f"{fingerprint} ({failure_of(cause.latest)}, from {cause.place})"
     terms = ", ".join(
-        f"{name} {checks.shown(value) if name in ('group', 'search', 'tag') else value}"
+        f"{name} {checks.shown(value) if name in ('group', 'search', 'tag', 'tenant', 'limit_key') else value}"
         for name, value in given.items()
         if not name.endswith(("since", "until"))
     )

@@ -118,6 +118,8 @@ def _tagged(table: Table, tag: str, *more: ColumnElement[Any]) -> FromClause:
 def _in_its_state(wanted: JobCriteria) -> Select[Any] | None:
     """If one of the workers' indexes holds every live job that can match, those that it holds."""
     job, jobs = live_job.c, select(live_job)
+    if wanted.limit_key:
+        return jobs.where(job.limit_key == wanted.limit_key)
     match "active" if isinstance(wanted.worker, int) else wanted.state:
         case "active":
             return jobs.where(job.worker_id.is_not(None)).order_by(job.worker_id)
@@ -183,6 +185,8 @@ def indexed(table: FromClause, wanted: JobCriteria) -> list[ColumnElement[bool]]
         return [job.parent_id == wanted.parent]
     if wanted.by_completion:  # The walk starts at the other end of the range.
         return [and_(in_state(table, "completed"), *between(job.finished_at, wanted.completed_since, None))]
+    if wanted.tenant:
+        return [job.tenant == wanted.tenant]
     if wanted.by_failure or wanted.by_crash:
         first, last = attempt_end(table, 0), attempt_end(table, -1)
         began = between(first, None, wanted.failed_until or wanted.crashed_until)

@@ -71,7 +71,7 @@ async def export(view: NamedDependency[View]) -> Stream:
 
 def _expects_matches(wanted: JobCriteria) -> bool:
     """It comes from a count or from a job, so there are matches, however far back."""
-    named = wanted.tag or wanted.worker or wanted.release
+    named = wanted.tag or wanted.tenant or wanted.limit_key or wanted.worker or wanted.release
     return bool(named or wanted.unfinished or wanted.by_failure or wanted.by_crash or wanted.by_completion)
 
 

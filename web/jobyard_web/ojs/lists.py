@@ -130,6 +130,8 @@ async def _criteria(request: Request, given: JobFilter, field: str = "") -> JobC
         "state": lambda typed: typed_state(typed, by_program=True),
         "search": word,
         "tag": partial(checks.tag, what="It"),
+        "tenant": partial(checks.tenant, what="It"),
+        "limit_key": partial(checks.key, what="It"),
         "parent": checks.job_id,
         "worker": str,
         "release": word,
@@ -169,7 +171,7 @@ def _confirmed(request: Request) -> JobFilter:
     if not asked.confirm:
         raise invalid("confirm", "It must be true, because this acts on every job that the filter picks.")
     if JobCriteria(search=asked.filter.search).free_text:
-        raise invalid("filter.search", "It must name whole fields, as in tenant=42. Free text also matches parts.")
+        raise invalid("filter.search", "It must name whole fields, as in order=42. Free text also matches parts.")
     if asked.older_than is not None:
         values.moment(asked.older_than, "older_than")
         asked.filter.until = asked.older_than

@@ -232,8 +232,10 @@ class JobFilter(Struct, forbid_unknown_fields=True):
     state: Annotated[Name, Meta(description="A state, or its name in the console.", examples=["active"])] | None = None
     queue: QueueName | None = None
     type: Name | None = None
-    search: Annotated[Name, Meta(description="As in the console.", examples=["tenant=42"])] | None = None
+    search: Annotated[Name, Meta(description="As in the console.", examples=["order=42"])] | None = None
     tag: Annotated[str, Meta(min_length=1, description="One of its tags, exactly.")] | None = None
+    tenant: Annotated[str, Meta(min_length=1, description="Its tenant, exactly.")] | None = None
+    limit_key: Annotated[str, Meta(min_length=1, description="The key of its limit, exactly.")] | None = None
     parent: Annotated[JobId, Meta(description="The job that made it.")] | None = None
     worker: Annotated[Name, Meta(description="A worker that has run it, or is running it.")] | None = None
     release: Annotated[Name, Meta(description="A release under which an attempt ran.")] | None = None
