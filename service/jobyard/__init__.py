@@ -2,7 +2,7 @@
 
 from jobyard.client import Client
 from jobyard.collecting import Collected, collect
-from jobyard.context import Context, Discard, Snooze
+from jobyard.context import Context
 from jobyard.errors import (
     CallbackRan,
     ChildDied,
@@ -41,6 +41,7 @@ from jobyard.migration import migrate, migrate_sync
 from jobyard.options import Options
 from jobyard.retry import Retry
 from jobyard.schedule import Schedule, ScheduleInfo, cron, custom, every
+from jobyard.steering import Discard, Snooze
 from jobyard.sync_client import SyncClient
 from jobyard.unique import Unique
 from jobyard.values.secret_paths import Secret

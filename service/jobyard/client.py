@@ -218,11 +218,11 @@ class Client:
 
         With `duration` it ends by itself. Pausing a paused queue can make the pause longer, but never shorter.
         """
-        await actions.pause_queue(self._by(reason), queue, duration)
+        await actions.pause(self._by(reason), "queue", queue, duration)
 
     async def resume(self, queue: str, *, reason: str | None = None) -> None:
         """Let workers start a paused queue's jobs again."""
-        await actions.resume_queue(self._by(reason), queue)
+        await actions.resume(self._by(reason), "queue", queue)
 
     async def limit_queue(
         self,

@@ -1,7 +1,7 @@
-"""The `Context` that a handler is given, and the exceptions that it may raise to steer its job."""
+"""The `Context` that a handler is given."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Generic, Protocol, cast
 from uuid import UUID
 
@@ -18,29 +18,6 @@ from jobyard.values.stored_options import StoredOptions, read_options
 Deps = TypeVar("Deps", default=None, covariant=True)
 T = TypeVar("T")
 _LONGEST_PROGRESS_MESSAGE = 500
-
-
-class Snooze(Exception):
-    """Raise it to run the job again after `delay`. It spends no attempt, and keeps a group's turn.
-
-    Operators see the `reason` on the job's page and in verdicts, masked and cut to 200 characters.
-    """
-
-    reason: str | None = None
-
-    def __init__(self, delay: timedelta, reason: str | None = None) -> None:
-        super().__init__(delay)
-        self.delay = checks.duration(delay, "Snooze's delay")
-        if reason is not None:
-            self.reason = str(reason)  # Refusing an exception or a status code would turn the snooze into a failure.
-
-
-class Discard(Exception):
-    """Raise it to give the job up. It becomes a dead letter at once, with the reason as its error."""
-
-    def __init__(self, reason: str = "The handler gave the job up.") -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 class Requests(Protocol):

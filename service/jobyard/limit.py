@@ -24,13 +24,19 @@ class Limit:
     rate: int | None = None
     """How many attempts may start in any stretch of time as long as `per`."""
     per: timedelta = timedelta(seconds=1)
+    break_after: int | None = None
+    """A circuit breaker. After this many failed attempts in a row, the key starts only one job at a time, at growing
+    intervals, until one succeeds."""
 
     def __post_init__(self) -> None:
         checks.key(self.key, "A limit's key")
-        for name in ("concurrency", "rate"):
+        for name in ("concurrency", "rate", "break_after"):
             if getattr(self, name) is not None:
                 checks.integer(getattr(self, name), name, 1, 1_000_000_000)
         checks.duration(self.per, "per", zero=False)
 
     def to_json(self) -> StoredLimit:
-        return {"concurrency": self.concurrency, "rate": self.rate, "per": self.per.total_seconds()}
+        stored: StoredLimit = {"concurrency": self.concurrency, "rate": self.rate, "per": self.per.total_seconds()}
+        if self.break_after is not None:
+            stored["break_after"] = self.break_after
+        return stored

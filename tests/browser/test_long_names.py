@@ -30,7 +30,7 @@ async def test_a_long_name_breaks_no_layout(page, yard, pool, sql, start_worker)
     await start_worker(
         fails, hold, queues=[QUEUE, PAUSED], release=KEY[:100], schedules=[cron(SCHEDULE, "@yearly", call, tags=[KEY])]
     )
-    await actions.pause_queue(by, PAUSED)
+    await actions.pause(by, "queue", PAUSED)
     await actions.set_limit(by, "key", Limit(KEY, concurrency=1))
     await actions.set_limit(by, "queue", Limit(QUEUE, concurrency=9))
     await yard.schedules.pause(SCHEDULE, reason=KEY)

@@ -154,7 +154,7 @@ async def test_only_a_type_whose_producer_has_stopped_is_named(drill, yard, sql)
     assert (told["title"], told["queue"]) == ("import has stopped arriving", "default")
 
     await sql.execute(
-        "INSERT INTO jobyard.queue (name, paused_at) VALUES ('upstream', now() - $1::interval)", seconds(60 * last)
+        "INSERT INTO jobyard.pause VALUES ('queue', 'upstream', now() - $1::interval)", seconds(60 * last)
     )
     assert {(it["cause"], it["status"]) for it in await drill.judge()} == {
         ("arrivals_stopped", "resolved"),

@@ -22,7 +22,8 @@ queues = st.sampled_from(["a", "b"])
 picks = st.integers(0, 1000)
 
 RESET = """
-    TRUNCATE jobyard.live_job, jobyard.finished_job, jobyard.queue, jobyard.worker, jobyard.unique_key CASCADE;
+    TRUNCATE jobyard.live_job, jobyard.finished_job, jobyard.queue, jobyard.pause, jobyard.worker, jobyard.unique_key
+    CASCADE;
     UPDATE test_clock SET seconds = 0"""
 CLOCK = """
     CREATE TABLE test_clock AS SELECT 0 AS seconds;

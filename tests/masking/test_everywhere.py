@@ -131,11 +131,11 @@ async def test_an_error_that_was_stored_with_a_secret_is_masked_when_it_is_read(
 
 async def test_a_password_in_a_reason_is_never_stored_and_one_that_was_is_not_shown(run, sql):
     await run("queues", "pause", "mail", "--reason", reason := "SMTP password is HUSH-1, see INC-4711")
-    stored = await sql.fetchrow("SELECT reason, pause_reason FROM jobyard.audit, jobyard.queue WHERE name = 'mail'")
+    stored = await sql.fetchrow("SELECT a.reason, p.reason FROM jobyard.audit a, jobyard.pause p WHERE name = 'mail'")
     assert list(stored) == ["SMTP password is •••, see INC-4711"] * 2
 
     await sql.execute("UPDATE jobyard.audit SET reason = $1", reason)
-    await sql.execute("UPDATE jobyard.queue SET pause_reason = $1", reason)
+    await sql.execute("UPDATE jobyard.pause SET reason = $1", reason)
     seen = json.dumps([await run("audit", "--json"), await run("queues", "list", "--json")])
     assert (seen.count("INC-4711"), "HUSH" in seen) == (2, False)
 

@@ -107,7 +107,7 @@ class Yard:
         """What operators and time do."""
         queue = await self.sql.fetchval("SELECT min(queue) FROM jobyard.live_job WHERE state = 'active'") or "a"
         for statement in (
-            f"INSERT INTO jobyard.queue (name, paused_at) VALUES ('{self.dice.choice(QUEUES)}', now())",
+            f"SELECT jobyard.start_pause('queue', '{self.dice.choice(QUEUES)}', NULL, 'ada', NULL, NULL)",
             f"SELECT jobyard.set_limit('queue', '{queue}', 1, NULL, 1)",
             "SELECT jobyard.set_limit('key', 'one', 2, NULL, 1)",
             "UPDATE jobyard.worker SET quiet = true WHERE id = 1",

@@ -125,7 +125,8 @@ async def test_another_reason_keeps_a_pauses_end_or_says_that_it_does_not(http, 
     for kind, pause, name in (("queue", yard.pause, "queue=mail"), ("schedule", yard.schedules.pause, "name=yearly")):
         address, name = f"/{kind}s/pause?{name}", name.partition("=")[2]
         await pause(name, duration=seconds(7200))
-        read = f"SELECT paused_until, pause_reason FROM jobyard.{kind} WHERE name = '{name}'"
+        stored = "reason FROM jobyard.pause" if kind == "queue" else "pause_reason FROM jobyard.schedule"
+        read = f"SELECT paused_until, {stored} WHERE name = '{name}'"
         until, _ = await sql.fetchrow(read)
         assert 'name="duration" value="unchanged"' in (await http.get(address)).text
         await (await form(http, address))(duration="unchanged", reason="a note")

@@ -52,7 +52,7 @@ async def test_every_action_refuses_another_sites_request(http, sql):
 async def test_our_own_pages_and_plain_scripts_can_act(http, server, sql):
     for name, headers in {"a": {}, "b": {"Sec-Fetch-Site": "same-origin"}, "c": {"Origin": server.url}}.items():
         await http.post(f"/queues/pause?queue={name}", headers=headers)
-    assert await sql.fetchval("SELECT count(paused_at) FROM jobyard.queue") == 3
+    assert await sql.fetchval("SELECT count(*) FROM jobyard.pause") == 3
 
 
 async def test_every_reply_forbids_framing_and_outside_requests(http):

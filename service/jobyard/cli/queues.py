@@ -50,7 +50,7 @@ async def pause(by: Operator, queue: str, length: str | None) -> Report:
     name = queue.strip().lower()
     warning = unused_warning(await Snapshots(by.pool).take(), name)
     before = await get_pause(by.pool, name)
-    changed, _ = await actions.pause_queue(by, name, None if length is None else parse_duration(length, "--for"))
+    changed, _ = await actions.pause(by, "queue", name, None if length is None else parse_duration(length, "--for"))
     in_force = await get_pause(by.pool, name)
     until = in_force.until if in_force else None
     end = f" until {until.isoformat(' ', 'seconds')}" if until else ""
@@ -68,7 +68,7 @@ async def pause(by: Operator, queue: str, length: str | None) -> Report:
 async def resume(by: Operator, queue: str) -> Report:
     """Let a paused queue's jobs start again."""
     name = queue.strip().lower()
-    changed = await actions.resume_queue(by, name)
+    changed = await actions.resume(by, "queue", name)
     line = f"Resumed {name}." if changed else f"{name} was not paused."
     return Report({"queue": name, "paused": False, "changed": changed}, [line])
 

@@ -18,13 +18,14 @@ from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 from django.utils.json import normalize_json
 
-from jobyard.context import Context, Discard, Snooze
+from jobyard.context import Context
 from jobyard.django import task_results
 from jobyard.django.discovery import is_discovered
 from jobyard.django.task_results import KEY
 from jobyard.errors import DatabaseUnavailable, InvalidInput
 from jobyard.job import Call, Job
 from jobyard.retry import Retry, names_of
+from jobyard.steering import Discard, Snooze
 from jobyard.telemetry.logs import current_job
 from jobyard.values import annotations, checks, secret_paths, storable
 

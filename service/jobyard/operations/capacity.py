@@ -16,7 +16,7 @@ _SHARE_THAT_MATTERS = 0.2
 _EVENTS = """
     SELECT at, action, target FROM jobyard.audit WHERE at >= $1 AND action IN (
         'queue.resume', 'queue.limit', 'queue.unlimit', 'key.limit', 'key.unlimit', 'worker.quiet', 'worker.resume')
-    UNION ALL SELECT paused_until, 'queue.resume', name FROM jobyard.queue WHERE paused_until >= $1
+    UNION ALL SELECT paused_until, 'queue.resume', name FROM jobyard.pause WHERE scope = 'queue' AND paused_until >= $1
     UNION ALL SELECT reconnected_at, 'worker.resume', id::text FROM jobyard.worker WHERE reconnected_at >= $1"""
 
 

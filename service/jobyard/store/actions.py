@@ -5,7 +5,7 @@ Whatever an action changes goes into the audit trail in the same transaction.
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, TypeAlias
 from uuid import UUID
 
 from jobyard.errors import InvalidInput, NotFound, WrongState
@@ -16,6 +16,9 @@ from jobyard.store.audit import Operator
 from jobyard.store.connect.database import Pool
 from jobyard.store.jobs import get_job
 from jobyard.values import checks
+
+Scope: TypeAlias = Literal["queue", "key", "tenant"]
+"""What can be paused or limited."""
 
 _LONG_DEADLINE = 600.0
 _WHAT_RETRIES = "Only a dead letter, a delayed job, or a cancelled or expired one outside a workflow can be retried."
@@ -34,21 +37,21 @@ _WITH_KEY = """
             NULL::jobyard.new_job, coalesce($2::json, json_build_object('unique_key', $1::text)))))))"""
 
 
-async def pause_queue(
-    by: Operator, queue: str, duration: timedelta | None = None, *, seen: datetime | None = None
+async def pause(
+    by: Operator, scope: Scope, name: str, duration: timedelta | None = None, *, seen: datetime | None = None
 ) -> tuple[bool, float | None]:
     """Pause until it is resumed, or for `duration`. A pause in force can get longer, but never shorter.
 
     Returns whether that changed anything, and in how many seconds the pause ends, if it does. A pause that is newer
     than what the caller has `seen` stays as it is.
     """
-    name = checks.queue_name(queue)
+    name = checked_name(scope, name)
     seconds = None if duration is None else checks.duration(duration, "The duration", zero=False).total_seconds()
     outcome, lasts, _ = await by.act(
-        "queue.pause",
+        f"{scope}.pause",
         name,
-        "jobyard.pause_queue($1, $2, $3, $4, $5)",
-        *(name, seconds, by.name, by.reason, seen),
+        "jobyard.start_pause($1, $2, $3, $4, $5, $6)",
+        *(scope, name, seconds, by.name, by.reason, seen),
         changed="outcome IN ('paused', 'changed')",
         found="jsonb_build_object('seconds', lasts, 'in_force', nullif(outcome = 'changed', false))",
     )
@@ -57,13 +60,19 @@ async def pause_queue(
     return outcome != "unchanged", lasts
 
 
-async def resume_queue(by: Operator, queue: str, *, seen: datetime | None = None) -> bool:
-    """Returns False if the queue was not paused. A pause that is newer than what the caller has `seen` stays."""
-    name = checks.queue_name(queue)
-    resumed, _ = await by.act("queue.resume", name, "jobyard.resume_queue($1, $2)", name, seen)
+async def resume(by: Operator, scope: Scope, name: str, *, seen: datetime | None = None) -> bool:
+    """Returns False if it was not paused. A pause that is newer than what the caller has `seen` stays."""
+    name = checked_name(scope, name)
+    resumed, _ = await by.act(f"{scope}.resume", name, "jobyard.end_pause($1, $2, $3)", scope, name, seen)
     if resumed is None:
         raise WrongState(f"{name} has been paused anew since you looked, so it stays paused. Read why, then resume it.")
     return bool(resumed)
+
+
+def checked_name(scope: Scope, name: object) -> str:
+    if scope == "key":
+        return checks.key(name, "A limit's key")
+    return checks.queue_name(name) if scope == "queue" else checks.tenant(name)
 
 
 async def retry_job(
@@ -118,17 +127,32 @@ async def reschedule_job(by: Operator, job_id: UUID | str, run_at: datetime | No
 
 
 async def set_limit(
-    by: Operator, scope: Literal["queue", "key"], limit: Limit, *, seen: Sequence[float | None] | None = None
+    by: Operator, scope: Scope, limit: Limit, *, weight: float | None = None, seen: Sequence[float | None] | None = None
 ) -> bool:
     """A limit with no figures removes the one that was set. Returns False if that changed nothing.
 
-    A caller that has `seen` the concurrency, the rate and the period replaces no others.
+    Only a tenant has a `weight`, and only a key has a breaker. A caller that has `seen` the concurrency, the rate and
+    the period, and maybe after them the weight and `break_after`, replaces no others.
     """
-    name, figures = checks.queue_name(limit.key) if scope == "queue" else limit.key, limit.to_json()
-    action = f"{scope}.limit" if limit.concurrency or limit.rate else f"{scope}.unlimit"
-    call = "jobyard.set_limit($1, $2, $3, $4, $5, $6)"
-    detail = figures if limit.rate else {"concurrency": limit.concurrency}
-    changed, _ = await by.act(action, name, call, scope, name, *figures.values(), seen, detail=detail)
+    name, per = checked_name(scope, limit.key), limit.per.total_seconds()
+    if weight is not None and scope != "tenant":
+        raise InvalidInput(f"Only a tenant has a weight, and {name} is a {scope}.")
+    if limit.break_after is not None and scope != "key":
+        raise InvalidInput(f"Only a limit key has a circuit breaker, and {name} is a {scope}.")
+    detail = {
+        "concurrency": limit.concurrency,
+        "rate": limit.rate,
+        "per": limit.rate and per,
+        "weight": None if weight is None else checks.weight(weight),
+        "break_after": limit.break_after,
+    }
+    changed, _ = await by.act(
+        f"{scope}.limit" if any(detail.values()) else f"{scope}.unlimit",
+        name,
+        "jobyard.set_limit($1, $2, $3, $4, $5, $6, $7, $8)",
+        *(scope, name, limit.concurrency, limit.rate, per, seen, weight, limit.break_after),
+        detail=detail,
+    )
     if changed is None:
         raise WrongState("That limit has been changed since you looked, so it stays as it now is.")
     return bool(changed)

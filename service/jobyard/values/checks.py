@@ -128,6 +128,13 @@ def tenant(value: object, what: str = "The tenant") -> str:
     return tag(value, what)
 
 
+def weight(value: object, what: str = "The weight") -> float:
+    """A tenant's share of the starts."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0.001 <= value <= 1_000_000:
+        raise InvalidInput(f"{what} must be a positive number, from 0.001 to 1,000,000, not {shown(value)}.")
+    return float(value)
+
+
 def tags(value: object, what: str) -> tuple[str, ...]:
     """In their order, without repeats. A set has no order that two processes would agree on, so it is sorted."""
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):

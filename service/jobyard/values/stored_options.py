@@ -1,6 +1,6 @@
 """The shape of a job's `options` column. The options that have columns of their own are not in it."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
@@ -9,6 +9,7 @@ class StoredLimit(TypedDict):
     concurrency: int | None
     rate: int | None
     per: float
+    break_after: NotRequired[int]
 
 
 class StoredOptions(TypedDict, total=False):

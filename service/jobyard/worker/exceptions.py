@@ -6,10 +6,10 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from jobyard.context import Snooze
 from jobyard.info import Failure
 from jobyard.retry import names_of
 from jobyard.security.masking import Masker
+from jobyard.steering import Snooze
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import MAX_MESSAGE, MAX_TRACEBACK, cleaner
 from jobyard.telemetry.sentry.job_scope import Raised

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import msgspec
 
-from jobyard.context import Discard, Snooze
 from jobyard.errors import ChildDied, WorkNotRun
 from jobyard.info import Failure
 from jobyard.retry import names_of
+from jobyard.steering import Discard, Snooze
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import MAX_TRACEBACK, cleaner
 from jobyard.store.outcomes import Outcome, retry_or_give_up, timed_out

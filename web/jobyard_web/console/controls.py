@@ -35,7 +35,7 @@ async def pause(view: NamedDependency[View]) -> Html:
     in_force = await get_pause(view.pool, queue)
     try:
         duration = await pause_length(view, in_force.until if in_force else None)
-        changed, lasts = await actions.pause_queue(await view.operator(), queue, duration, seen=view.seen)
+        changed, lasts = await actions.pause(await view.operator(), "queue", queue, duration, seen=view.seen)
     except WrongState as stale:
         return view.ask_again(str(stale))
     length = "until somebody resumes it" if lasts is None else f"for {format_duration(lasts)}"
@@ -47,7 +47,7 @@ async def pause(view: NamedDependency[View]) -> Html:
 @post("/queues/resume")
 async def resume(view: NamedDependency[View]) -> Html:
     queue = view.required("queue")
-    changed = await actions.resume_queue(await view.operator(), queue, seen=view.seen)
+    changed = await actions.resume(await view.operator(), "queue", queue, seen=view.seen)
     return view.done(f"Resumed {queue}." if changed else f"{queue} was not paused.")
 
 

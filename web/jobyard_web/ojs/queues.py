@@ -44,14 +44,14 @@ async def stats(request: Request) -> Reply:
 @routes.on("POST /queues/{name}/pause", "POST /admin/queues/{name}/pause", takes=PauseRequest)
 async def pause(request: Request) -> Reply:
     """Pause a queue. It still accepts jobs."""
-    await actions.pause_queue(request.operator, _name(request), pause_length(request))
+    await actions.pause(request.operator, "queue", _name(request), pause_length(request))
     return await stats(request)
 
 
 @routes.on("POST /queues/{name}/resume", "POST /admin/queues/{name}/resume")
 async def resume(request: Request) -> Reply:
     """Resume a queue."""
-    await actions.resume_queue(request.operator, _name(request))
+    await actions.resume(request.operator, "queue", _name(request))
     return await stats(request)
 
 

@@ -17,8 +17,6 @@ from sqlalchemy import (
     Table,
     Text,
     Uuid,
-    case,
-    func,
     select,
 )
 from sqlalchemy.dialects.postgresql import ARRAY, INTERVAL, JSON, JSONB
@@ -61,18 +59,27 @@ finished_job = _table("finished_job", **_JOB, **_FINISHED)
 any_job = _table("any_job", **_JOB, **_LIVE, **_FINISHED, dead_letter=Boolean(), changed_at=_INSTANT)
 group_holder = _table("group_holder", group_key=Text(), queue=Text(), locked=Boolean(), stopped=Boolean())
 
-_PAUSE: dict[str, TypeEngine[Any]] = {
-    "paused_at": _INSTANT,
-    "paused_until": _INSTANT,
-    "paused_by": Text(),
-    "pause_reason": Text(),
-}
-_queue = _table("queue", name=Text(), objective=Double(), **_PAUSE)
-queue = select(
-    _queue.c.name,
-    _queue.c.objective,
-    *(case((func.jobyard.is_paused(_queue.table_valued()), _queue.c[name])).label(name) for name in _PAUSE),
-).subquery("queue_now")
+current_pause = _table(
+    "current_pause",
+    **dict.fromkeys(("scope", "name", "paused_by", "reason"), Text()),
+    **dict.fromkeys(("paused_at", "paused_until", "changed_at"), _INSTANT),
+    job_id=Uuid(),
+)
+breaker = _table(
+    "breaker",
+    **dict.fromkeys(("key", "last_error"), Text()),
+    **dict.fromkeys(("failures", "break_after", "probes"), Integer()),
+    **dict.fromkeys(("failed_at", "opened_at", "next_probe_at"), _INSTANT),
+    job_id=Uuid(),
+)
+_queue = _table("queue", name=Text(), objective=Double())
+queue = (
+    select(
+        _queue, *current_pause.c["paused_at", "paused_until", "paused_by"], current_pause.c.reason.label("pause_reason")
+    )
+    .outerjoin_from(_queue, current_pause, (current_pause.c.scope == "queue") & (current_pause.c.name == _queue.c.name))
+    .subquery("queue_now")
+)
 """The columns of a pause are NULL unless it is in force."""
 audit = _table(
     "audit",

@@ -16,10 +16,11 @@ from typing import Any
 
 import msgspec
 
-from jobyard.context import Requests, Snooze
+from jobyard.context import Requests
 from jobyard.processes.child_process import Message, Parent
 from jobyard.retry import DEFAULT
 from jobyard.security.masking import Masker
+from jobyard.steering import Snooze
 from jobyard.store import outcomes
 from jobyard.store.connect.database import Database, Row
 from jobyard.store.connect.url import Address

@@ -35,7 +35,7 @@ BEGIN
     SELECT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = from_queue), release
     INTO limited, of_release FROM jobyard.worker
     WHERE id = of_worker AND state = 'running' AND NOT quiet
-      AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE name = from_queue AND jobyard.is_paused(q));
+      AND NOT EXISTS (SELECT FROM jobyard.current_pause WHERE scope = 'queue' AND name = from_queue);
     IF NOT FOUND THEN
         RETURN;
     ELSIF limited THEN

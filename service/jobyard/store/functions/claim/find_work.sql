@@ -11,7 +11,7 @@ BEGIN
         SELECT wanted FROM unnest(queues) wanted, LATERAL (
             SELECT FROM jobyard.live_job j
             WHERE j.state = 'available' AND j.queue = wanted AND jobyard.can_take(j, known_types, forbidden)
-              AND NOT EXISTS (SELECT FROM jobyard.queue q WHERE q.name = wanted AND jobyard.is_paused(q))
+              AND NOT EXISTS (SELECT FROM jobyard.current_pause WHERE scope = 'queue' AND name = wanted)
               -- A claim would skip a job that a producer holds. Only a row that has ever been locked needs trying.
               AND (j.xmax = '0' OR EXISTS (SELECT FROM jobyard.live_job l WHERE l.ctid = j.ctid FOR KEY SHARE SKIP LOCKED))
             LIMIT 1
