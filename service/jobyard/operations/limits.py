@@ -58,6 +58,8 @@ class LimitInfo:
     rate: int | None
     per: float
     """Seconds."""
+    weight: float | None = None
+    break_after: int | None = None
 
     @property
     def words(self) -> str:

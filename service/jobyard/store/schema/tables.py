@@ -109,7 +109,14 @@ bulk = _table(
 audit_retention = _table("audit_retention", period=INTERVAL(), most_entries=Integer())
 worker_declaration = _table("worker_declaration", worker_id=BigInteger(), digest=Text(), types=JSON())
 job_limit = _table(
-    "job_limit", scope=Text(), name=Text(), concurrency=Integer(), rate=Integer(), per=Double(), weight=Double()
+    "job_limit",
+    scope=Text(),
+    name=Text(),
+    concurrency=Integer(),
+    rate=Integer(),
+    per=Double(),
+    weight=Double(),
+    break_after=Integer(),
 )
 worker = _table(
     "worker",
