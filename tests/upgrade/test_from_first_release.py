@@ -46,11 +46,15 @@ async def test_every_kind_of_row_opens_whole_and_its_work_finishes(first_release
     del same["schema_version"]
     same["live_job"] = [name for name in same["live_job"] if name not in ("held", "throttled")]
     same["schedule"] = [name if name != "job" else "job::jsonb - 'waits_for'" for name in same["schedule"]]
+    same["queue"] = ["name"]
+    pauses = await sql.fetch("SELECT * FROM jobyard.queue WHERE paused_at IS NOT NULL")
     before = await dumping.rows_as_text(sql, same)
     assert [table for table in USED.split() if not before[table]] == []
 
     await migrate(bare_url)
     assert await dumping.rows_as_text(sql, same) == before
+    moved = "SELECT name, paused_at, paused_until, changed_at, paused_by, reason FROM jobyard.pause"
+    assert [tuple(row) for row in await sql.fetch(moved)] == [tuple(row) for row in pauses] != []
     assert await run(TREE, "read_everything") == read_before
     waits = f"SELECT {NAME}, waits_for FROM jobyard.live_job WHERE waits_for IS NOT NULL"
     expected = {"limited": "limit", "pending": "activation", "c": "workflow", "callback": "workflow"}

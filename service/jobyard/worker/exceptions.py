@@ -87,7 +87,7 @@ def describe(error: BaseException, masker: Masker, address: Address) -> Failure:
     kind = type(error)
     name = kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
     return Failure(
-        type=clean(lambda: _as_in_worker(name).replace("jobyard.context.", "").replace("jobyard.errors.", ""), 255),
+        type=clean(lambda: _as_in_worker(name).replace("jobyard.steering.", "").replace("jobyard.errors.", ""), 255),
         message=clean(lambda: str(error), MAX_MESSAGE),
         traceback=clean(lambda: _format(error), MAX_TRACEBACK),
     )
