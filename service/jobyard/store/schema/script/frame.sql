@@ -21,6 +21,8 @@ DECLARE
     _set record;
     _detail text;
     _newest record;
+    _existing oid[];
+    _name text;
     _former oid;
     _current oid;
 BEGIN

@@ -23,19 +23,21 @@ ON CONFLICT (checksum) DO UPDATE
 SET (release, numbers, installed_at) = (excluded.release, excluded.numbers, excluded.installed_at)
 WHERE s.numbers < _numbers;
 
--- The public function belongs to the newest release.
+-- The public functions belong to the newest release. Their first two parameters tell them from an app's own.
 IF FOUND AND (_newest.numbers > _numbers OR _found > _version) IS NOT TRUE THEN
-    SELECT oid INTO _former FROM pg_proc
-    WHERE pronamespace = _namespace AND proname = 'enqueue' AND proargnames[1:2] = '{type,args}';
+    _existing := ARRAY(SELECT oid FROM pg_proc WHERE pronamespace = _namespace);
 {{public}}
-    SELECT oid INTO _current FROM pg_proc
-    WHERE pronamespace = _namespace AND proname = 'enqueue' AND proargnames[1:2] = '{type,args}'
-      AND oid IS DISTINCT FROM _former;
-    IF FOUND THEN
+    FOR _name, _former, _current IN
+        SELECT proname, min(oid) FILTER (WHERE oid = ANY (_existing)), min(oid) FILTER (WHERE oid <> ALL (_existing))
+        FROM pg_proc
+        WHERE pronamespace = _namespace
+          AND (proname, proargnames[1], proargnames[2]) IN (('enqueue', 'type', 'args'), ('send', 'job_id', 'name'))
+        GROUP BY proname
+    LOOP
+        CONTINUE WHEN _current IS NULL;
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', _current::regprocedure);
-    END IF;
-    -- With a new parameter it is a new function. It gets exactly the grants of the former.
-    IF FOUND AND _former IS NOT NULL THEN
+        -- With a new parameter it is a new function. It gets exactly the grants of the former.
+        CONTINUE WHEN _former IS NULL;
         FOR _each IN
             SELECT p.oid = _former AS had, is_grantable,
                    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee
@@ -51,17 +53,17 @@ IF FOUND AND (_newest.numbers > _numbers OR _found > _version) IS NOT TRUE THEN
         BEGIN
             EXECUTE format(
                 CASE WHEN _newest.checksum IS NULL THEN 'DROP FUNCTION %s' ELSE 'ALTER FUNCTION %s RENAME TO %I' END,
-                _former::regprocedure, 'enqueue_' || _newest.checksum);
+                _former::regprocedure, _name || '_' || _newest.checksum);
         EXCEPTION WHEN dependent_objects_still_exist THEN
             -- An app's own object is tied to it, and what it called is gone. It stays, and passes its calls on.
-            EXECUTE format('ALTER FUNCTION %s RENAME TO former_enqueue', _former::regprocedure);
+            EXECUTE format('ALTER FUNCTION %s RENAME TO former_%s', _former::regprocedure, _name);
             EXECUTE (
                 SELECT format(
-                    'CREATE OR REPLACE FUNCTION jobyard.former_enqueue(%s) RETURNS uuid LANGUAGE sql AS %L',
-                    pg_get_function_arguments(oid),
-                    (SELECT 'SELECT jobyard.enqueue(' || string_agg(chr(36) || n, ', ' ORDER BY n) || ')'
+                    'CREATE OR REPLACE FUNCTION jobyard.former_%s(%s) RETURNS %s LANGUAGE sql AS %L',
+                    _name, pg_get_function_arguments(oid), pg_get_function_result(oid),
+                    (SELECT 'SELECT jobyard.' || _name || '(' || string_agg(chr(36) || n, ', ' ORDER BY n) || ')'
                      FROM generate_series(1, pronargs) n))
                 FROM pg_proc WHERE oid = _former);
         END;
-    END IF;
+    END LOOP;
 END IF;
