@@ -39,7 +39,11 @@ def test_no_statement_from_python_takes_every_column_of_a_table():
 def test_the_root_holds_only_the_public_api():
     exported = {getattr(getattr(jobyard, name), "__module__", "") for name in jobyard.__all__}
     modules = {f"jobyard.{path.stem}" for path in SERVICE.glob("[!_]*.py")}
-    assert modules - exported == {"jobyard.schedule_client", "jobyard.version"}  # `Client.schedules`, and its number
+    assert modules - exported == {
+        "jobyard.schedule_client",
+        "jobyard.version",
+        "jobyard.waiting_client",
+    }  # `Client.schedules`, and its number
 
 
 def test_every_file_starts_by_saying_what_it_is():

@@ -1,5 +1,6 @@
 """Background jobs for Python on PostgreSQL."""
 
+from jobyard.checkpoint_info import Sent
 from jobyard.client import Client
 from jobyard.collecting import Collected, collect
 from jobyard.context import Context
@@ -85,6 +86,7 @@ __all__ = [
     "ScheduleInfo",
     "SchemaMismatch",
     "Secret",
+    "Sent",
     "Snooze",
     "State",
     "StepDetail",

@@ -32,13 +32,14 @@ from jobyard.store.jobs import get_job
 from jobyard.store.new_job import describe
 from jobyard.store.results import wait_for_result
 from jobyard.values import checks
+from jobyard.waiting_client import WaitingMethods
 from jobyard.workflow import Workflow
 
 T = TypeVar("T", default=Any)
 _SECOND = timedelta(seconds=1)
 
 
-class Client:
+class Client(WaitingMethods):
     """A pool of connections to jobyard's database, for any number of tasks. Each event loop gets its own.
 
     `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. Connections are made as they are needed,

@@ -44,6 +44,7 @@ class SyncClient:
     close = blocking(Client.close)
     enqueue = blocking(Client.enqueue)
     enqueue_many = blocking(Client.enqueue_many)
+    send = blocking(Client.send)
     get = blocking(Client.get)
     get_logs = blocking(Client.get_logs)
     list_jobs = blocking(Client.list_jobs)

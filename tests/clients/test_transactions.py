@@ -67,7 +67,7 @@ async def test_a_job_commits_or_rolls_back_with_psycopgs_async_connection(url, y
 
 
 async def test_each_client_sends_the_others_connections_to_it(url, yard, sql):
-    with pytest.raises(InvalidInput, match=r"an async Connection\. Enqueue on it with Client"):
+    with pytest.raises(InvalidInput, match=r"an async Connection\. Use it with Client"):
         SyncClient().enqueue(echo.bind(), conn=sql)
     with psycopg.connect(url) as conn, pytest.raises(InvalidInput, match="with SyncClient"):
         await yard.enqueue(echo.bind(), conn=conn)

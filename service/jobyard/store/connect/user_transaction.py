@@ -47,7 +47,7 @@ def check(conn: object, *, sync: bool) -> None:
     """Raise unless it is a connection for a sync client, or for an async one."""
     if is_async(conn) == sync:
         kind, client = ("an async", "Client") if sync else ("a sync", "SyncClient")
-        raise InvalidInput(f"conn is {kind} {type(conn).__name__}. Enqueue on it with {client}.")
+        raise InvalidInput(f"conn is {kind} {type(conn).__name__}. Use it with {client}.")
 
 
 async def fetch(conn: Any, schema: str, sql: str, *texts: str | None) -> Sequence[Row]:
