@@ -4,8 +4,9 @@ Workers run with production's settings. A test that needs another value passes i
 """
 
 import asyncio
-import itertools
+import gc
 import os
+from contextlib import closing
 from datetime import timedelta
 
 import hypothesis
@@ -17,6 +18,7 @@ from jobyard.processes.local_postgres import PrivateCluster
 from jobyard.telemetry import process_metrics
 from jobyard.testing import Clock
 from tests.support import eventually, servers
+from tests.support.databases import Databases, url_of
 from tests.support.invariants import INVARIANTS
 from tests.support.processes import Process
 from tests.support.sql import open_sql
@@ -29,7 +31,15 @@ for variable in list(os.environ):
         del os.environ[variable]
 
 collect_ignore = ["installs"]  # `make test-installs` asks for them by name
-_numbers = itertools.count()
+
+
+def pytest_collection():
+    """With Python's defaults, a quarter of this process's time goes on looking for garbage among its own modules."""
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_asyncio_loop_factories(item):
@@ -45,10 +55,6 @@ def _counts_start_at_zero():
     process_metrics.reset()
 
 
-def url_of(cluster, database):
-    return cluster.url.replace("/postgres?", f"/{database}?")
-
-
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     settings = {"fsync": "off", "full_page_writes": "off", "max_connections": "200"}
@@ -59,23 +65,24 @@ def cluster(tmp_path_factory):
         yield running
 
 
-def _database(cluster, template):
-    name = f"test_{next(_numbers)}"
-    servers.run(cluster.url, f"CREATE DATABASE {name} TEMPLATE {template}")
-    yield url_of(cluster, name)
-    servers.run(cluster.url, f"DROP DATABASE {name} WITH (FORCE)")
+@pytest.fixture(scope="session")
+def databases(cluster):
+    with closing(Databases(cluster)) as made:
+        yield made
 
 
 @pytest.fixture
-def url(cluster):
+def url(databases):
     """A migrated, empty database."""
-    yield from _database(cluster, "migrated")
+    with databases.copy_of("migrated") as copy:
+        yield copy
 
 
 @pytest.fixture
-def bare_url(cluster):
+def bare_url(databases):
     """A database that has never been migrated."""
-    yield from _database(cluster, "template0")
+    with databases.copy_of("template0") as copy:
+        yield copy
 
 
 @pytest.fixture

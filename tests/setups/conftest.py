@@ -1,13 +1,14 @@
 """A server with logical replication and two-phase commit, and databases that are set up unlike the default."""
 
-import itertools
+from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 
 from jobyard import migrate_sync
 from jobyard.processes.local_postgres import PrivateCluster
-from tests.conftest import url_of
 from tests.support import servers
+from tests.support.databases import Databases
 from tests.support.invariants import INVARIANTS
 from tests.support.sql import TIMEOUTS
 
@@ -34,7 +35,6 @@ SETUPS = {
         "TimeZone": "America/St_Johns",
     },
 }
-_numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
@@ -45,16 +45,26 @@ def publisher(tmp_path_factory):
         yield running
 
 
-def _create(cluster, template, settings):
-    name = f"setup_{next(_numbers)}"
-    servers.run(cluster.url, f"CREATE DATABASE {name} TEMPLATE {template}")
-    servers.run(cluster.url, "".join(f"ALTER DATABASE {name} SET {key} = '{to}';" for key, to in settings.items()))
-    return name
+@pytest.fixture(scope="session")
+def published(publisher):
+    with closing(Databases(publisher)) as databases:
+        yield databases
 
 
 @pytest.fixture(scope="session")
-def templates():
-    return {}
+def template(published):
+    """`template(setup)` is the name of a database that was migrated under those settings."""
+    with ExitStack() as kept:
+
+        @cache
+        def migrated(setup):
+            url = kept.enter_context(published.copy_of("template0", SETUPS[setup]))
+            servers.run(url, "CREATE PUBLICATION everything FOR ALL TABLES")
+            migrate_sync(url)
+            servers.run(url, INVARIANTS)
+            return servers.run(url, "SELECT current_database()")
+
+        yield migrated
 
 
 @pytest.fixture
@@ -64,14 +74,7 @@ def setup():
 
 
 @pytest.fixture
-def url(publisher, templates, setup):
+def url(published, template, setup):
     """A database that publishes all its tables, and was migrated under its settings."""
-    if setup not in templates:
-        template = _create(publisher, "template0", SETUPS[setup])
-        servers.run(url_of(publisher, template), "CREATE PUBLICATION everything FOR ALL TABLES")
-        migrate_sync(url_of(publisher, template))
-        servers.run(url_of(publisher, template), INVARIANTS)
-        templates[setup] = template
-    name = _create(publisher, templates[setup], SETUPS[setup])
-    yield url_of(publisher, name)
-    servers.run(publisher.url, f"DROP DATABASE {name} WITH (FORCE)")
+    with published.copy_of(template(setup), SETUPS[setup]) as copy:
+        yield copy

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from jobyard import Limit, Retry, Worker, job
-from tests.conftest import url_of
 from tests.support import eventually, seconds, servers
+from tests.support.databases import url_of
 from tests.support.sql import open_sql
 
 TABLES = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'jobyard'::regnamespace AND relkind = 'r'"
@@ -25,7 +25,7 @@ async def test_every_table_has_an_identity_that_a_subscriber_can_match(sql):
 
 @pytest.mark.parametrize("via_root", ["false", "true"])
 async def test_a_subscriber_ends_up_with_the_same_rows(
-    url, publisher, templates, setup, yard, sql, advance_clock, via_root
+    url, publisher, template, setup, yard, sql, advance_clock, via_root
 ):
     @job("work", retry=Retry(max_attempts=1))
     async def work(ctx, n: int):
@@ -35,7 +35,7 @@ async def test_a_subscriber_ends_up_with_the_same_rows(
 
     await sql.execute(f"ALTER PUBLICATION everything SET (publish_via_partition_root = {via_root})")
     await sql.execute("SELECT pg_create_logical_replication_slot('green', 'pgoutput')")
-    servers.run(publisher.url, f"CREATE DATABASE green TEMPLATE {templates[setup]}")
+    servers.run(publisher.url, f"CREATE DATABASE green TEMPLATE {template(setup)}")
     green = await open_sql(url_of(publisher, "green"))
     await green.execute(
         f"CREATE SUBSCRIPTION green CONNECTION '{url}' PUBLICATION everything WITH (create_slot = off, copy_data = off)"

@@ -1,5 +1,6 @@
 """Other releases of jobyard, as folders that a process can import in place of the tree."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -55,6 +56,7 @@ def released(version, folder):
     metadata.mkdir()
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: jobyard\nVersion: {version}\n")
     (metadata / "entry_points.txt").write_text("[jobyard.commands]\nweb = jobyard_web.commands.web:web\n")
+    compileall.compile_dir(folder, quiet=1)  # or each process would, under PYTHONDONTWRITEBYTECODE
     return Release(folder, version)
 
 
