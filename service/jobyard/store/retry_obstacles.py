@@ -1,4 +1,4 @@
-"""Obstacles to retrying a workflow's step: a cancelled workflow, or a failure callback that has run.
+"""Obstacles to retrying a workflow's step: a cancelled workflow, or a failure that has been acted on.
 
 `retry_jobs` enforces both. This puts them into words, for a refusal or a question.
 """
@@ -11,12 +11,13 @@ from jobyard.errors import CallbackRan, WrongState
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import Pool
 
-NOT_UNDONE = "A retry takes the workflow on as if the step had never failed, and does not undo what a callback did."
+NOT_UNDONE = "A retry takes the workflow on as if the step had never failed, and does not undo what was done about it."
 _STANDING = {
     "completed": "has already run",
     "running": "has been released",
     "failed": "has run, and failed",
     "cancelled": "was cancelled, but may have run",
+    "joined": "that had joined it was told so, and may have acted on that",
 }
 _HOW_TO_INSIST = {
     "python": "pass despite_callback=True",
@@ -26,7 +27,7 @@ _HOW_TO_INSIST = {
 }
 _CALLBACKS = """
     SELECT c.job_id, c.type, c.state, min(j.type), count(*) - 1
-    FROM jobyard.live_job j JOIN jobyard.workflow w ON w.id = j.workflow_id, jobyard.failure_callbacks(w.id, j.step) c
+    FROM jobyard.live_job j JOIN jobyard.workflow w ON w.id = j.workflow_id, jobyard.failure_answers(w.id, j.step) c
     WHERE j.id = ANY ($1) AND j.state = 'discarded' AND w.state <> 'cancelled'
     GROUP BY 1, 2, 3 ORDER BY 1 LIMIT 5"""
 _CANCELLED = """
@@ -37,11 +38,16 @@ _DEADLINE = 60.0
 
 @dataclass(frozen=True)
 class Callback:
-    """An `on_failure` callback that has been released. One with several jobs is given by its first."""
+    """An `on_failure` callback that has been released, or a job that has handled the failure of its join.
+
+    A callback with several jobs is given by its first.
+    """
 
     job_id: UUID
-    type: str
+    type: str | None
+    """None for a job that history has dropped."""
     state: str
+    """A callback's, or else `joined`."""
     failed_type: str
     """That of a step which it answered."""
     others: int
@@ -50,10 +56,9 @@ class Callback:
     @property
     def sentence(self) -> str:
         others = f" and {self.others:,} more" if self.others else ""
-        return (
-            f"{self.failed_type}{others} failed, and the failure callback {self.type} "
-            f"(…{self.job_id.hex[-8:]}) {_STANDING[self.state]}."
-        )
+        role = "the job" if self.state == "joined" else "the failure callback"
+        named = " ".join(filter(None, (role, self.type, f"(…{self.job_id.hex[-8:]})")))
+        return f"{self.failed_type}{others} failed, and {named} {_STANDING[self.state]}."
 
 
 async def callbacks_run(pool: Pool, ids: Sequence[UUID]) -> list[Callback]:

@@ -17,5 +17,5 @@ BEGIN
     )
     SELECT array_agg(group_key), array_agg((workflow_id, step, 'cancelled', NULL)::jobyard.step_change)
     INTO groups, steps FROM gone;
-    PERFORM jobyard.wake_groups(groups), jobyard.note_steps(steps);
+    PERFORM jobyard.wake_groups(groups), jobyard.note_steps(steps), jobyard.abandon_joins(ids);
 END $$;

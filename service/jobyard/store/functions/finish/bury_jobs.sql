@@ -21,6 +21,7 @@ BEGIN
     SELECT array_agg(group_key), array_agg((workflow_id, step, 'failed', NULL)::jobyard.step_change)
     INTO groups, steps FROM buried;
     PERFORM jobyard.wake_groups(groups), jobyard.note_steps(steps);
+    PERFORM jobyard.abandon_joins(ids) WHERE why = 'expired';
 
     -- Their senders asked for no dead letter.
     unwanted := ARRAY(SELECT id FROM jobyard.live_job WHERE id = ANY (ids) AND options ->> 'discard' = 'true');

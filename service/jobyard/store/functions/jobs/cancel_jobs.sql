@@ -1,27 +1,16 @@
--- Cancels waiting jobs, and asks the workers of running ones to stop them. Returns the jobs affected.
+-- Cancels waiting jobs, and asks the workers of running ones to stop them. What they have joined is cancelled with them.
+-- Returns those of `ids` that were affected.
 --
 -- An operator's action gives way after a moment, here and elsewhere: while it waited for one row it
 -- would keep workers from the rows that it has already locked.
 CREATE FUNCTION jobyard.cancel_jobs(ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
-    waiting uuid[];
-    running uuid[];
+    stopped uuid[];
 BEGIN
-    SELECT array_agg(id) FILTER (WHERE state NOT IN ('active', 'discarded')), array_agg(id) FILTER (WHERE state = 'active')
-    INTO waiting, running
-    FROM (SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE) locked;
-
-    PERFORM jobyard.archive_jobs(waiting, 'cancelled', NULL);
-    IF running IS NOT NULL THEN
-        UPDATE jobyard.live_job SET cancel_requested_at = coalesce(cancel_requested_at, jobyard.clock())
-        WHERE id = ANY (running);
-        PERFORM pg_notify('jobyard.worker', worker_id::text) FROM jobyard.live_job WHERE id = ANY (running);
-        -- An HTTP worker cannot be told. So its job ends now, unless a group or a limit must wait for the handler.
-        PERFORM jobyard.settle_lease(worker_id, json_build_object('claim', claim, 'outcome', 'cancelled'), false)
-        FROM jobyard.live_job j
-        WHERE id = ANY (running) AND lease IS NOT NULL AND NOT holds_group AND limit_key IS NULL
-          AND NOT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = j.queue);
-    END IF;
-    RETURN coalesce(waiting || running, '{}');
+    PERFORM jobyard.lock_workflows_within(jobyard.joins_of(ids));
+    stopped := jobyard.stop_jobs(ids);
+    -- Asked again, because a job could start a join until its row was locked.
+    PERFORM jobyard.cancel_workflows(jobyard.joins_of(stopped));
+    RETURN stopped;
 END $$;

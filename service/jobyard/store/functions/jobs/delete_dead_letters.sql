@@ -1,5 +1,5 @@
 -- Deletes those of the jobs that are dead letters, with their logs, and returns them. A group that one had locked goes on,
--- and to a workflow the step counts as cancelled.
+-- and to a workflow the step counts as cancelled. What one had joined is cancelled.
 CREATE FUNCTION jobyard.delete_dead_letters(ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
@@ -7,6 +7,7 @@ DECLARE
     unlocked text[];
     steps jobyard.step_change[];
 BEGIN
+    PERFORM jobyard.lock_workflows_within(jobyard.joins_of(ids));
     WITH locked AS MATERIALIZED (
         SELECT id, state FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE
     ), gone AS (
@@ -18,5 +19,6 @@ BEGIN
     INTO deleted, unlocked, steps FROM gone;
     DELETE FROM jobyard.job_log_open WHERE job_id = ANY (deleted);
     PERFORM jobyard.wake_groups(unlocked), jobyard.note_steps(steps);
+    PERFORM jobyard.cancel_workflows(jobyard.joins_of(deleted));
     RETURN coalesce(deleted, '{}');
 END $$;

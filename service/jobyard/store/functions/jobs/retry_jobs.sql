@@ -13,6 +13,7 @@ DECLARE
     known_to constant timestamptz := coalesce(seen, 'infinity');
     chosen uuid[];
     ended_runs uuid[];
+    resumed uuid[];
     job record;
     retried uuid[] := '{}';
 BEGIN
@@ -25,7 +26,9 @@ BEGIN
     INSERT INTO jobyard.live_job (state, finished_at, {{carried}})
     SELECT 'discarded', finished_at, {{carried}} FROM revived;
 
-    SELECT array_agg(id), array_agg(id) FILTER (WHERE state = 'discarded' AND schedule IS NOT NULL) INTO chosen, ended_runs
+    SELECT array_agg(id), array_agg(id) FILTER (WHERE state = 'discarded' AND schedule IS NOT NULL AND workflow_id IS NULL),
+           array_agg(DISTINCT workflow_id) FILTER (WHERE state = 'discarded' AND workflow_id IS NOT NULL)
+    INTO chosen, ended_runs, resumed
     FROM (
         SELECT id, state, schedule, workflow_id, step, jobyard.changed_at(finished_at, attempts, created_at) AS changed_at
         FROM jobyard.live_job WHERE id = ANY (ids) ORDER BY worker_id, claim, id FOR UPDATE
@@ -51,6 +54,9 @@ BEGIN
             PERFORM jobyard.note_steps(ARRAY[(job.workflow_id, job.step, 'running', NULL)::jobyard.step_change]);
         END IF;
     END LOOP;
+    IF resumed IS NOT NULL THEN
+        PERFORM jobyard.resume_workflows(resumed);
+    END IF;
     IF ended_runs IS NOT NULL THEN
         PERFORM jobyard.readmit_runs(schedule, runs) FROM (
             SELECT schedule, array_agg(id) AS runs FROM jobyard.live_job WHERE id = ANY (ended_runs) GROUP BY 1 ORDER BY 1

@@ -7,6 +7,7 @@ DECLARE
     to_review integer[] := '{}';
     above integer;
     reviewed integer;
+    to_cancel boolean := false;
 BEGIN
     FOR event IN
         WITH gone AS (
@@ -18,6 +19,7 @@ BEGIN
         SELECT step, state, result FROM gone ORDER BY id
     LOOP
         taken := taken + 1;
+        to_cancel := to_cancel OR event.state = 'cancel';
         UPDATE jobyard.workflow_step SET state = event.state, result = event.result
         WHERE workflow_id = flow AND step = event.step AND state || '' IN ('waiting', 'running', 'failed')
         RETURNING parent INTO above;
@@ -26,6 +28,12 @@ BEGIN
         END IF;
     END LOOP;
 
+    IF to_cancel THEN
+        IF NOT jobyard.try_end_workflow(flow) THEN
+            RETURN 0;
+        END IF;
+        to_review := '{}';
+    END IF;
     -- Children have higher numbers than their parents, so this goes from the leaves to the root.
     FOR reviewed IN SELECT DISTINCT step FROM unnest(to_review) step ORDER BY step DESC LOOP
         WHILE reviewed IS NOT NULL AND jobyard.review_step(flow, reviewed) LOOP
@@ -34,4 +42,13 @@ BEGIN
     END LOOP;
     PERFORM jobyard.sum_up_workflow(flow);
     RETURN taken;
+END $$;
+
+-- Applies all that has become of its steps. A request from wake_workflows may be put off, so it does not wait for those.
+CREATE FUNCTION jobyard.advance_workflow_fully(flow uuid) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE EXISTS (SELECT FROM jobyard.step_event WHERE workflow_id = flow AND step >= 0) LOOP
+        PERFORM jobyard.advance_workflow(flow);
+    END LOOP;
 END $$;

@@ -1,4 +1,4 @@
--- Gives a workflow its root step's state.
+-- Gives a workflow that the caller has locked its root step's state, and tells whoever waits for it to come to rest.
 CREATE FUNCTION jobyard.sum_up_workflow(flow uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -7,4 +7,7 @@ BEGIN
     UPDATE jobyard.workflow
     SET state = root, finished_at = CASE WHEN root IN ('completed', 'cancelled') THEN jobyard.clock() END
     WHERE id = flow AND state <> root;
+    IF root <> 'running' THEN
+        PERFORM jobyard.note_rest(w) FROM jobyard.workflow w WHERE id = flow AND joined_by IS NOT NULL;
+    END IF;
 END $$;
