@@ -67,9 +67,7 @@ def _parameters(to: UUID | str | Call, message: Message) -> tuple[str | None, ..
 def _request(call: Call) -> str:
     job = describe(call)
     if job.on_conflict is None:
-        raise InvalidInput(
-            f"This call to {job.type} has no unique key. Give it the same unique= option."
-        )
+        raise InvalidInput(f"This call to {job.type} has no unique key. Give it the same unique= option.")
     return msgspec.json.encode(job).decode()
 
 
