@@ -43,8 +43,8 @@ class Stage:
         row = await self.row(name)
         assert row["state"] in ("available", "active"), f"{name} is {row['state']}"
         return await self.sql.fetchval(
-            "UPDATE jobyard.live_job SET state = 'active', worker_id = $2, claim = coalesce(claim, $3), claimed_at = now()"
-            " WHERE id = $1 RETURNING claim",
+            "UPDATE jobyard.live_job SET state = 'active', worker_id = $2, claim = coalesce(claim, $3),"
+            " claimed_at = now() WHERE id = $1 RETURNING claim",
             *(row["id"], WORKER, next(self._claims)),
         )
 

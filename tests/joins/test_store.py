@@ -20,7 +20,8 @@ async def test_a_join_makes_its_jobs_once_and_keeps_their_result(stage, yard, sq
     order = await yard.enqueue(task.bind("order").options(tenant="acme", tags=["order:1"]))
     flow = parallel(task.bind("a"), chain(calls("b", "c")), batch(task.bind("d"), on_success=task.bind("e")))
     first, second = [await stage.join("order", "parts", flow) for _ in range(2)]
-    assert first == second and first.state == "waiting"
+    assert first == second
+    assert first.state == "waiting"
     made = await sql.fetch("SELECT tenant, tags, parent_id FROM jobyard.live_job WHERE workflow_id IS NOT NULL")
     assert [tuple(row) for row in made] == [("acme", ["order:1"], order.id)] * 5
 
@@ -49,7 +50,8 @@ async def test_a_join_makes_its_jobs_once_and_keeps_their_result(stage, yard, sq
     for name in "gh":
         await stage.complete(name, "x" * 600_000)
     _, refusal = await stage.checkpoint("large")
-    assert refusal["type"] == "InvalidInput" and "have completed" in refusal["message"]
+    assert refusal["type"] == "InvalidInput"
+    assert "have completed" in refusal["message"]
 
 
 async def test_a_join_that_could_never_run_is_refused(stage, yard):
@@ -104,7 +106,8 @@ async def test_the_end_of_a_job_cancels_what_it_joined_at_any_depth(stage, yard,
         assert await stage.checkpoint("outer") == WAITING, "A job that was told to stop may still complete."
         await stage.complete("label")
         state, told = await stage.checkpoint("outer")
-        assert state == "failed" and "cancelled" in told["message"]
+        assert state == "failed"
+        assert "cancelled" in told["message"]
 
 
 async def test_upkeep_waits_for_no_locked_row_and_loses_nothing_by_that(stage, yard, sql, connect):
@@ -140,7 +143,9 @@ async def test_a_failure_can_be_undone_until_the_handler_may_have_acted_on_it(st
     await stage.complete("b")
     dead = await stage.id("a")
     state, told = await stage.checkpoint("parcels")
-    assert state == "failed" and str(dead) in told["message"] and "OSError: no van" in told["message"]
+    assert state == "failed"
+    assert str(dead) in told["message"]
+    assert "OSError: no van" in told["message"]
 
     await yard.retry(dead)  # before the handler has heard
     assert await stage.checkpoint("parcels") == WAITING
