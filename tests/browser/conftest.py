@@ -11,12 +11,14 @@ from tests.web.serving import database_up, server
 __all__ = ["database_up", "server"]
 
 expect.set_options(timeout=PATIENCE * 1000)
+# The first is the same engine without the browser's own windows, and takes about half the CPU.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture
 async def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     assert program, "Chromium is not on PATH. `make test` installs it."
     async with async_playwright() as playwright:
         launched = await playwright.chromium.launch(executable_path=program, args=_QUIET)
