@@ -20,7 +20,7 @@ from jobyard.operations.bulk import SKIPS, Action, Bulk, get_bulk, list_bulks, t
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
 from jobyard.operations.questions import failure_of, line_for, named_by
 from jobyard.operations.reading import now
-from jobyard.operations.selection import count_bulk
+from jobyard.operations.selection import Subject, count_bulk
 from jobyard.operations.wording import RETRY_AFTER_CALLBACK, count, relative
 from jobyard.store import bulk as store
 from jobyard.store.audit import Operator
@@ -68,7 +68,7 @@ def by_filter(ids: Sequence[str], wanted: JobCriteria | DeadCriteria, everything
 async def act_on_matches(
     by: Operator,
     action: Action,
-    wanted: JobCriteria | DeadCriteria,
+    wanted: JobCriteria | DeadCriteria | Subject,
     *,
     yes: bool,
     dry_run: bool,
@@ -78,7 +78,7 @@ async def act_on_matches(
 ) -> Report:
     counted = replace(await count_bulk(by.pool, action, wanted, trial=trial), despite_callback=despite_callback)
     heading, said = f"{counted.title}, of {counted.about}.", await particulars(by.pool, counted)
-    if not counted.planned:
+    if not counted.planned and action != "erase":  # A name can outlast its jobs.
         nothing = f"It applies to none of {counted.about}, so nothing was changed."
         return Report(counted, [nothing, *said], failed=True) if counted.total else Report(counted, [nothing])
     plan = f"A trial runs {counted.trial_size} first, and releases only the causes that it tried."
@@ -195,11 +195,15 @@ async def _drive(pool: Pool, action: Bulk, interrupted: asyncio.Event) -> None:
         bar = progress.add_task(action.title, total=action.total)
         while not interrupted.is_set() and (rest := await store.advance(pool, action.id)) is not None:
             before, action = action, await get_bulk(pool, action.id)
-            if action.held_up and not before.held_up:
+            if (action.held_up and not before.held_up) or (_only_waits(action) and not _only_waits(before)):
                 console.print(f"Bulk action {action.id}: {action.outcome}", markup=False, soft_wrap=True)
             doing = "Waiting for the trial" if action.state == "trial" else action.title
-            progress.update(bar, completed=action.handled, description=f"{doing} (bulk action {action.id})")
+            progress.update(bar, total=action.total, completed=action.handled, description=f"{doing} (bulk action {action.id})")
             await asyncio.sleep(min(rest, _LONGEST_REST))
+
+
+def _only_waits(action: Bulk) -> bool:
+    return action.action == "erase" and action.handled == action.total and bool(action.unstopped)
 
 
 async def _report(pool: Pool, bulk_id: int) -> Report:
@@ -213,6 +217,5 @@ async def _report(pool: Pool, bulk_id: int) -> Report:
     for why, skipped in action.skipped.items():
         more = f" and {skipped.count - len(skipped.ids):,} more" if skipped.count > len(skipped.ids) else ""
         lines.append(f"  {SKIPS[why].capitalize()}: {' '.join(map(str, skipped.ids))}{more}")
-    return Report(
-        action, lines, failed=action.state != "done" or bool(action.skipped) or "completed" in action.unstopped
-    )
+    amiss = action.skipped or action.remaining or "completed" in action.unstopped
+    return Report(action, lines, failed=action.state != "done" or bool(amiss))

@@ -36,6 +36,7 @@ DEEDS = {
     "job.activate": "Activated",
     "job.cancel": "Cancelled",
     "job.delete": "Deleted",
+    "job.erase": "Erased",
     "queue.pause": "Paused queue",
     "queue.resume": "Resumed queue",
     "queue.limit": "Limited queue",

@@ -1,5 +1,6 @@
 """Bulk actions: their progress, and their wording."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
@@ -17,14 +18,16 @@ from jobyard.operations.wording import count, steps_ended
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.expressions import CLOCK
 from jobyard.store.schema.tables import any_job, bulk
+from jobyard.values import checks
 
-Action: TypeAlias = Literal["retry", "run_now", "cancel", "delete"]
+Action: TypeAlias = Literal["retry", "run_now", "cancel", "delete", "erase"]
 
 VERBS = {
     "retry": ("Retry", "Retried"),
     "run_now": ("Run now", "Brought forward"),
     "cancel": ("Cancel", "Cancelled"),
     "delete": ("Delete", "Deleted"),
+    "erase": ("Erase", "Erased"),
 }
 SKIPS = {
     "gone": "deleted, or past retention",
@@ -42,20 +45,26 @@ SKIPS = {
     "workflow_cancelled": "its workflow was cancelled",
     "callback_ran": "its failure callback has run",
     "untried": "the trial did not try its cause",
+    "replaced": "no longer has that tenant or tag",
 }
 _MEANINGS = {
     "retry": "A finished job starts again from its first attempt. One that is backing off just stops waiting.",
     "run_now": "Each becomes due at once, and its old due time is gone.",
     "cancel": "Waiting jobs do not run. Running ones are told to stop, and may still complete.",
     "delete": "The work is never done, and the arguments and errors are gone. This cannot be undone.",
+    "erase": "Unfinished ones never run, and running ones are stopped first. Their arguments, results, errors, logs, "
+    "checkpoints and keys go from every table, as do the jobs that they make meanwhile. This cannot be undone.",
 }
 _FATES = {
     "running": "Told {} to stop, which may still complete.",
     "completed": "{} completed in spite of the cancel.",
     "gone": "Told {} to stop, with an end that is past retention.",
 }
+_AWAITED = "It waits for {} to stop, and is not done before."
+_NOT_ERASED = "Told {} to stop, but did not erase them."
 _HELD_UP = "It waits for a job that another transaction has locked, and then goes on by itself."
 _NEWS_FOR = timedelta(hours=1)
+MOST_REMAINING = 10_000
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,8 @@ class Examples:
     """Up to 10 of the jobs that it will change."""
     causes: list[CommonCause] = field(default_factory=list)
     cause_count: int = 0
+    controlled_keys: list[str] = field(default_factory=list)
+    """Limit keys that only an erasure's jobs have, and that have a limit or a pause."""
     workflow_cancelled: list[UUID] = field(default_factory=list)
     callback_ran: list[UUID] = field(default_factory=list)
 
@@ -93,7 +104,8 @@ class Bulk:
     about: str
     total: int
     makeup: dict[str, int]
-    """When it was counted: how many were in each state, were `dead`, were `locks`, or were `steps` of workflows.
+    """When it was counted: how many were in each state, were `dead`, were `locks`, or were `steps` of workflows
+    or their `results`.
     Also how many it would skip: as `misfits` for the action, or for `workflow_cancelled` or `callback_ran`."""
     examples: Examples
     partial: bool
@@ -113,6 +125,8 @@ class Bulk:
     """Of the changed, those that a cancel found running and has not stopped: `running`, `completed` or `gone`."""
     skipped: dict[str, Skipped]
     """By the keys of `SKIPS`."""
+    remaining: int
+    """How many jobs of its tenant or tag there still were when an erasure ended, up to `MOST_REMAINING`."""
     counted_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
@@ -151,7 +165,7 @@ class Bulk:
 
     @property
     def flawless(self) -> bool:
-        return not (self.skipped or self.unstopped)
+        return not (self.skipped or self.unstopped or self.remaining)
 
     @property
     def title(self) -> str:
@@ -176,12 +190,14 @@ class Bulk:
     def warnings(self) -> list[str]:
         """What an operator might not expect, to be read before confirming."""
         locks, steps, found = self.makeup["locks"], self.makeup["steps"], []
-        if locks and self.action == "delete":
+        if locks and self.action in ("delete", "erase"):
             found.append(
                 f"This unlocks {count(locks, 'group')}: the jobs that wait there then run without what failed."
             )
-        if steps and self.action in ("delete", "cancel"):
+        if steps and self.action in ("delete", "cancel", "erase"):
             found.append(steps_ended(steps))
+        if self.action == "erase":
+            found += self._also_erased()
         if ended := self.makeup.get("workflow_cancelled"):
             found.append(f"It skips {count(ended, 'step')} whose workflow was cancelled, which cannot run again.")
         if misfits := self.makeup.get("misfits"):
@@ -199,6 +215,15 @@ class Bulk:
             found.append("There may be more matches than one action can take. Repeat it for the rest.")
         return found
 
+    def _also_erased(self) -> Iterator[str]:
+        if results := self.makeup["results"]:
+            yield f"It includes {count(results, 'completed workflow step')}. Later steps get None for such a result."
+        if keys := self.examples.controlled_keys:
+            named = ", ".join(map(checks.shown, keys[:5])) + (f" and {len(keys) - 5:,} more" if keys[5:] else "")
+            yield f"It removes the limit and the pause of {count(len(keys), 'key')} that no other job has: {named}."
+        if self.about.startswith("all jobs with tenant"):
+            yield "The tenant's figures, limit, weight and pause are removed too."
+
     @property
     def outcome(self) -> str:
         """What has happened so far, in a sentence or three."""
@@ -213,11 +238,15 @@ class Bulk:
             return " ".join([*said, f"Trying {tried} first. The rest wait until all of those have completed."])
         if self.done or not self.unstopped:
             said.append(f"{self.past} {count(self.done, self.noun)}{' so far' if self.under_way else ''}.")
-        said += (_FATES[fate].format(count(len(ids), "running job")) for fate, ids in self.unstopped.items())
+        fates = _FATES if self.action != "erase" else {"running": _AWAITED if self.under_way else _NOT_ERASED}
+        said += (fates[fate].format(count(len(ids), "running job")) for fate, ids in self.unstopped.items())
         if self.skipped:
             said.append(f"Skipped {'; '.join(f'{s.count:,}: {SKIPS[why]}' for why, s in self.skipped.items())}.")
         if self.state == "stopped":
             said.append(f"{self.stopped_by} stopped it with {rest:,} left.")
+        elif self.remaining:
+            jobs = count(self.remaining, "job") + (" or more" if self.remaining == MOST_REMAINING else "")
+            said.append(f"That leaves {jobs}, which it had not counted. Erase again to take them.")
         return " ".join(said)
 
 
@@ -271,6 +300,8 @@ async def _read(pool: Pool, which: ColumnElement[bool], limit: int) -> list[Bulk
 async def _unstopped(pool: Pool, row: Row) -> dict[str, list[UUID]]:
     if not (ids := row["told_ids"]):
         return {}
+    if row["action"] == "erase":  # It takes each off the list as it erases it.
+        return {"running": [UUID(bytes=each.bytes) for each in ids]}
     job = any_job.c
     # One that was due after the action had ended has stopped, and been retried since.
     completed = (job.state == "completed") & (job.run_at <= row["ended_at"] if row["ended_at"] else true())

@@ -6,9 +6,10 @@ One statement notes each job as it stands. So a job that arrives or commits late
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 from uuid import UUID
 
+import msgspec
 from sqlalchemy import (
     ColumnElement,
     FromClause,
@@ -58,8 +59,37 @@ class Ticked:
     """When the operator saw them. One that has finished since is skipped, and none that has failed since is run."""
 
 
+@dataclass(frozen=True)
+class Subject:
+    """Whose jobs an erasure takes."""
+
+    kind: Literal["tenant", "tag"]
+    name: str
+
+    @classmethod
+    def of(cls, tenant: object, tag: object) -> "Subject":
+        if (tenant is None) == (tag is None):
+            raise InvalidInput("Say whose jobs to erase, with either a tenant or a tag.")
+        return cls("tenant", checks.tenant(tenant)) if tag is None else cls("tag", checks.tag(tag, "The tag"))
+
+    @property
+    def criteria(self) -> JobCriteria:
+        return JobCriteria(tenant=self.name) if self.kind == "tenant" else JobCriteria(tag=self.name)
+
+    def to_json(self) -> str:
+        return msgspec.json.encode({self.kind: self.name, "words": _term(self.kind, self.name)}).decode()
+
+
+class _About(NamedTuple):
+    """Which jobs, in words: for the question, and for the report and the audit trail, which outlast the jobs."""
+
+    asked: str
+    kept: str
+    subject: Subject | None = None
+
+
 async def count_bulk(
-    pool: Pool, action: Action, which: JobCriteria | DeadCriteria | Ticked, *, trial: bool = False
+    pool: Pool, action: Action, which: JobCriteria | DeadCriteria | Ticked | Subject, *, trial: bool = False
 ) -> Bulk:
     """Count the jobs, up to `MOST_JOBS`, and change none. Of a filter's matches, it takes those that `action` fits.
 
@@ -68,9 +98,16 @@ async def count_bulk(
     checks.choice(action, "The action", VERBS)
     if trial and action != "retry":
         raise InvalidInput("Only a retry can have a trial.")
+    if (action == "erase") != isinstance(which, Subject):
+        raise InvalidInput("An erasure takes all jobs of a tenant or a tag, and no other filter.")
     partial = free_text = False
     if isinstance(which, Ticked):
-        about, chosen = f"chosen {'dead letters' if which.dead_only else 'jobs'}", _ticked(which, action)
+        words = f"chosen {'dead letters' if which.dead_only else 'jobs'}"
+        about, chosen = _About(words, words), _ticked(which, action)
+    elif isinstance(which, Subject):
+        about = _About(f"all jobs with {_term(which.kind, which.name)}", f"all jobs with one {which.kind}", which)
+        chosen = _noted(action, any_job, any_job.c.id, func.coalesce(any_job.c.finished_at, _UNFINISHED))
+        chosen = chosen.where(*which.criteria.exact(any_job))
     else:
         if isinstance(which, DeadCriteria):
             conditions = [any_job.c.dead_letter, *which.exact(any_job)]
@@ -93,6 +130,8 @@ async def count_bulk(
 
 def _fits(action: Action, jobs: FromClause) -> ColumnElement[bool]:
     job = jobs.c
+    if action == "erase":
+        return true()
     if action == "retry":
         revivable = job.dead_letter | job.finished_at.is_(None) | job.workflow_id.is_(None)
         return in_state(jobs, "discarded", "cancelled", "retryable") & revivable
@@ -133,7 +172,9 @@ def _noted(action: Action, jobs: FromClause, job_id: ColumnElement[Any], ended: 
         obstacle.label("obstacle"),
         job.dead_letter.label("dead"),
         (job.dead_letter & job.holds_group).label("locks"),
-        job.workflow_id.is_not(None).label("steps"),
+        (job.workflow_id.is_not(None) & (job.dead_letter | job.finished_at.is_(None))).label("steps"),
+        (job.workflow_id.is_not(None) & in_state(jobs, "completed")).label("results"),
+        (job.waits_for == "join").label("joining"),
         (job.group_key.is_not(None) & ~job.holds_group).label("in_line"),
         (job.waits_for == "workflow").label("unreleased"),
     )
@@ -158,20 +199,22 @@ def _with_trial(found: FromClause) -> FromClause:
     return select(*job, case((tried, turn)).label("turn")).subquery("tried")
 
 
-def _keeping(chosen: _Rows, action: Action, about: str, free_text: bool, trial: bool, partial: bool) -> _Rows:
+def _keeping(chosen: _Rows, action: Action, about: _About, free_text: bool, trial: bool, partial: bool) -> _Rows:
     found: FromClause = chosen.subquery("found")
     if trial:
         found = _with_trial(found)
     order: list[ColumnElement[Any]] = [found.c.turn, found.c.seq] if trial else [found.c.seq]
-    if action == "cancel":
+    if action in ("cancel", "erase"):
         # What waits for other jobs is cancelled first, from the back. Or a group would go on into the middle of
         # what is being cancelled, and a batch whose members were cancelled would start its failure callback.
         order = [case((found.c.in_line | found.c.unreleased, -found.c.seq), else_=found.c.seq)]
+        # Before that comes a job that has joined others, or it would wake and act on their failure.
+        order = [case((found.c.joining, found.c.seq)), found.c.ended != _UNFINISHED, *order]
     place = func.row_number().over(order_by=order).label("place")
     jobs = select(found, place).order_by(place).limit(MOST_JOBS).subquery("chosen")
     kinds: dict[str, ColumnElement[bool]] = {
         "dead": jobs.c.dead,
-        **{name: jobs.c[name] & jobs.c.obstacle.is_(None) for name in ("locks", "steps")},
+        **{name: jobs.c[name] & jobs.c.obstacle.is_(None) for name in ("locks", "steps", "results")},
         **{name: jobs.c.obstacle == name for name in ("misfits", "workflow_cancelled", "callback_ran")},
         **{state: in_state(jobs, state) for state in STATES},
     }
@@ -180,8 +223,10 @@ def _keeping(chosen: _Rows, action: Action, about: str, free_text: bool, trial: 
     return select(
         new_bulk(
             action,
-            about,
-            free_text,
+            about.asked,
+            about.kept,
+            subject=about.subject.to_json() if about.subject else None,
+            free_text=free_text,
             trial_size=func.count(jobs.c.turn) if trial else literal(0),
             partial=true() if partial else func.count() == MOST_JOBS,
             makeup=func.jsonb_build_object(*makeup),
@@ -190,23 +235,30 @@ def _keeping(chosen: _Rows, action: Action, about: str, free_text: bool, trial: 
     )
 
 
-async def _in_words(pool: Pool, which: JobCriteria | DeadCriteria) -> str:
+async def _in_words(pool: Pool, which: JobCriteria | DeadCriteria) -> _About:
     dead = isinstance(which, DeadCriteria)
     given = which.to_json()
     locks = " that lock a group" if given.pop("locks", None) else ""
     waiting = f" that are {WAITS[given.pop('waiting')]}" if "waiting" in given else ""
     if "state" in given:
         given["state"] = state_name(given["state"])
+    kept = {name: _term(name, value) for name, value in given.items() if not name.endswith(("since", "until"))}
+    asked = dict(kept)
+    if "search" in kept:
+        kept["search"] = "a search"
     if fingerprint := given.get("fingerprint"):
         for cause in (await list_causes(pool, DeadCriteria(fingerprint=fingerprint))).items:
-            given["fingerprint"] = f"{fingerprint} ({failure_of(cause.latest)}, from {cause.place})"
-    terms = ", ".join(
-        f"{name} {checks.shown(value) if name in ('group', 'search', 'tag', 'tenant', 'limit_key') else value}"
-        for name, value in given.items()
-        if not name.endswith(("since", "until"))
-    )
-    chosen = f"all {'dead letters' if dead else 'jobs'}{locks}{waiting}{f' with {terms}' if terms else ''}"
-    return ", ".join([chosen, *_times_in_words(which)])
+            asked["fingerprint"] += f" ({failure_of(cause.latest)}, from {cause.place})"
+
+    def words(terms: dict[str, str]) -> str:
+        filters = f" with {', '.join(terms.values())}" if terms else ""
+        return ", ".join([f"all {'dead letters' if dead else 'jobs'}{locks}{waiting}{filters}", *_times_in_words(which)])
+
+    return _About(words(asked), words(kept))
+
+
+def _term(name: str, value: str) -> str:
+    return f"{name} {checks.shown(value) if name in ('group', 'search', 'tag', 'tenant', 'limit_key') else value}"
 
 
 def _times_in_words(which: JobCriteria | DeadCriteria) -> Iterator[str]:

@@ -6,8 +6,8 @@ Only `operations` imports this module, so that a client or a worker loads no SQL
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, DateTime, FromClause, Text, cast, func, literal_column, select
-from sqlalchemy.dialects.postgresql import array
+from sqlalchemy import ColumnElement, DateTime, FromClause, Text, cast, func, literal, literal_column, select
+from sqlalchemy.dialects.postgresql import JSONB, array
 
 CLOCK = func.jobyard.clock(type_=DateTime(timezone=True))
 SECRET_PATHS = "jobyard.secret_paths(j.type, j.options)"
@@ -33,15 +33,18 @@ def retry_obstacle(jobs: FromClause) -> ColumnElement[str]:
 def new_bulk(
     action: str,
     about: str,
-    free_text: bool,
+    kept_about: str,
     *,
+    subject: str | None,
+    free_text: bool,
     trial_size: ColumnElement[int],
     partial: ColumnElement[bool],
     makeup: ColumnElement[Any],
     jobs: Iterable[ColumnElement[Any]],
 ) -> ColumnElement[int]:
     """Saves a bulk action that is not confirmed yet, and gives its id. `jobs` are the arrays of `count_bulk`."""
-    return func.jobyard.count_bulk(action, about, free_text, trial_size, partial, makeup, *jobs)
+    whose = cast(literal(subject, Text()), JSONB)
+    return func.jobyard.count_bulk(action, about, kept_about, whose, free_text, trial_size, partial, makeup, *jobs)
 
 
 def has_short_id(ids: ColumnElement[Any], short_id: str) -> ColumnElement[bool]:

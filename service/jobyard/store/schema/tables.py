@@ -99,7 +99,7 @@ bulk = _table(
     "bulk",
     id=BigInteger(),
     **dict.fromkeys(("action", "state", "about", "stopped_by"), Text()),
-    **dict.fromkeys(("total", "trial_size", "handled", "changed"), Integer()),
+    **dict.fromkeys(("total", "trial_size", "handled", "changed", "remaining"), Integer()),
     **dict.fromkeys(("makeup", "examples", "entry", "skipped", "withheld"), JSONB()),
     **dict.fromkeys(("counted_at", "started_at", "ended_at"), _INSTANT),
     **dict.fromkeys(("partial", "despite_callback", "held_up"), Boolean()),

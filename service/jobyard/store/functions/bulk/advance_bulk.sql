@@ -16,6 +16,15 @@ BEGIN
         RETURN (SELECT beat FROM jobyard.bulk WHERE id = bulk_id AND state IN ('trial', 'running'));
     END IF;
 
+    IF b.action = 'erase' THEN
+        BEGIN
+            RETURN jobyard.advance_erasure(b);
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            UPDATE jobyard.bulk SET held_up = true WHERE id = b.id;
+            RETURN 1;
+        END;
+    END IF;
+
     IF b.state = 'trial' AND (b.changed = b.trial_size OR b.handled = b.total) THEN
         -- One failed attempt is enough: nobody should wait for a job to use up all its attempts again.
         SELECT bool_and(j.state = 'completed'),

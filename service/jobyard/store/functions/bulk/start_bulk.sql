@@ -5,8 +5,9 @@ BEGIN
     PERFORM jobyard.prune_bulks();
     UPDATE jobyard.bulk
     SET state = CASE WHEN trial_size > 0 THEN 'trial' ELSE 'running' END, rate = pace, despite_callback = despite,
+        about = coalesce(kept_about, about), kept_about = NULL, examples = examples - 'controlled_keys',
         entry = who || jsonb_build_object('action', 'job.' || action, 'detail',
-            jsonb_build_object('bulk', id, 'about', about, 'despite_callback', nullif(despite, false))),
+            jsonb_build_object('bulk', id, 'about', coalesce(kept_about, about), 'despite_callback', nullif(despite, false))),
         started_at = jobyard.clock(), next_at = jobyard.clock()
     WHERE id = bulk_id AND state = 'counted';
     RETURN CASE WHEN FOUND THEN true ELSE (SELECT false FROM jobyard.bulk WHERE id = bulk_id) END;

@@ -8,9 +8,11 @@ LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = 
 DECLARE
     now constant timestamptz := jobyard.clock();
     kept_for constant interval := (SELECT retention FROM jobyard.history);
-    due constant tid[] := ARRAY(
-        SELECT ctid FROM jobyard.job_log_open WHERE review_at <= now ORDER BY review_at LIMIT batch FOR UPDATE SKIP LOCKED);
+    due tid[];
 BEGIN
+    PERFORM pg_advisory_xact_lock_shared(hashtext('jobyard.forget_jobs'), 0);
+    due := ARRAY(
+        SELECT ctid FROM jobyard.job_log_open WHERE review_at <= now ORDER BY review_at LIMIT batch FOR UPDATE SKIP LOCKED);
     IF due = '{}' THEN
         RETURN false;
     END IF;

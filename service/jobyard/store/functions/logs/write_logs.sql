@@ -1,5 +1,6 @@
 -- Stores runs of lines, from a list of what job_logs.py calls a Piece.
 -- Repeating a call is harmless. It locks no job and needs no lease: a lost worker's last lines are worth having.
+-- Those of a job that is gone are dropped: see forget_jobs.
 --
 -- A quick job has completed by now, so its lines go straight into history, and nothing touches them again.
 CREATE FUNCTION jobyard.write_logs(pieces text, latest_kept integer) RETURNS void
@@ -10,6 +11,7 @@ DECLARE
     filling constant smallint := (SELECT current_slot FROM jobyard.history);
     begun uuid[];
 BEGIN
+    PERFORM pg_advisory_xact_lock_shared(hashtext('jobyard.forget_jobs'), 0);
     WITH written AS (
         INSERT INTO jobyard.job_log (job_id, claimed_at, first_line, review_at, line_count, attempt, slot, content)
         SELECT l.id, l.run_at + l.waited * interval '1 second', l.first_line, CASE WHEN f.slot IS NULL THEN soon END,
@@ -20,6 +22,7 @@ BEGIN
         LEFT JOIN LATERAL (
             SELECT slot FROM jobyard.finished_job WHERE slot = filling AND id = l.id AND state = 'completed' LIMIT 1
         ) f ON true
+        WHERE f.slot IS NOT NULL OR (SELECT true FROM jobyard.any_job WHERE id = l.id LIMIT 1)
         ON CONFLICT DO NOTHING
         RETURNING job_id, slot, first_line
     )
