@@ -214,6 +214,23 @@ class Client(WaitingMethods):
         """Delete a dead letter for good. If it had locked its group, the group goes on."""
         await actions.delete_dead_letter(self._by(reason), job_id)
 
+    async def erase(
+        self,
+        *,
+        tenant: str | None = None,
+        tag: str | None = None,
+        reason: str | None = None,
+        timeout: timedelta | None = timedelta(minutes=5),
+    ) -> int:
+        """Remove a tenant's or a tag's jobs in any state, and their data, from every table. Returns how many.
+
+        It stops running ones first, and returns only when none is left. After `timeout` it raises `ResultTimeout`.
+        Calling it again is harmless. Raises `WrongState` if new jobs keep arriving.
+        """
+        from jobyard.operations.erasure import erase_and_wait
+
+        return await erase_and_wait(self._by(reason), tenant, tag, timeout)
+
     async def pause(self, queue: str, *, reason: str | None = None, duration: timedelta | None = None) -> None:
         """Stop workers from starting the queue's jobs. Running jobs finish, and enqueueing still works.
 

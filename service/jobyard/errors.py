@@ -71,7 +71,7 @@ class JobFailed(JobyardError):
 
 
 class ResultTimeout(JobyardError, TimeoutError):
-    """The job or workflow did not finish in the time given. It is not affected."""
+    """The job, workflow or erasure did not finish in the time given. It is not affected."""
 
 
 class ResultMismatch(JobyardError, ValueError):

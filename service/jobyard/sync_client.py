@@ -59,6 +59,7 @@ class SyncClient:
     cancel = blocking(Client.cancel)
     cancel_by_key = blocking(Client.cancel_by_key)
     delete = blocking(Client.delete)
+    erase = blocking(Client.erase)
     pause = blocking(Client.pause)
     resume = blocking(Client.resume)
     limit_queue = blocking(Client.limit_queue)

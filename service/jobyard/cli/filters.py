@@ -58,6 +58,10 @@ job_flags = _together(
     time_flags("Only those taken back from a lost worker", "crashed-"),
     _filter("--cause", "FINGERPRINT", "Only unfinished jobs and dead letters whose last failure had this cause."),
 )
+subject_flags = _together(
+    _filter("--tenant", "NAME", "Every job of exactly this tenant."),
+    _filter("--tag", "TAG", "Every job with exactly this tag."),
+)
 dead_flags = _together(
     _SHARED,
     time_flags("Only those that failed for good"),

@@ -22,6 +22,7 @@ from jobyard.cli.bulk import (
 )
 from jobyard.cli.editing import copy_, edit
 from jobyard.cli.enqueue import enqueue, reschedule
+from jobyard.cli.erase import erase
 from jobyard.cli.export import format_flag, print_export
 from jobyard.cli.filters import criteria, job_flags
 from jobyard.cli.logs import logs
@@ -76,7 +77,7 @@ def job_table(found: list[JobSummary], moment: datetime, *, empty: str) -> list[
     return table(("id", "type", "queue", "state", "group", "enqueued", "last error"), rows, empty=empty)
 
 
-@click.group(commands=[enqueue, edit, copy_, logs, reschedule, stack])
+@click.group(commands=[enqueue, edit, copy_, erase, logs, reschedule, stack])
 def jobs() -> None:
     """Enqueue, find, inspect, edit, retry, reschedule and cancel jobs."""
 

@@ -10,7 +10,7 @@ from jobyard.errors import DatabaseError, WrongState
 from jobyard.operations.bulk import SKIPS, VERBS, Action, Bulk, get_bulk, list_bulks, trial_jobs, unstopped_jobs
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
 from jobyard.operations.questions import named_by
-from jobyard.operations.selection import Ticked, count_bulk
+from jobyard.operations.selection import Subject, Ticked, count_bulk
 from jobyard.store import bulk
 from jobyard.values import checks
 from jobyard.values.parsers import whole_number
@@ -35,6 +35,12 @@ async def show(view: NamedDependency[View]) -> Html:
 async def on_jobs(view: NamedDependency[View]) -> Html:
     action = cast("Action", checks.choice(view.required("action"), "The action", VERBS))
     return await begin(view, action, await filter_of(view))
+
+
+@post("/bulk/erase")
+async def erase(view: NamedDependency[View]) -> Html:
+    counted = await count_bulk(view.pool, "erase", Subject.of(view.param("tenant"), view.param("tag")))
+    return view.redirect(_address(view, counted))
 
 
 @post("/bulk/start")
@@ -84,10 +90,11 @@ async def _start(view: View, counted: Bulk, rate: int | None, despite_callback: 
 
 
 async def _see_through(view: View, small: Bulk) -> Bulk:
-    """To its end, unless it meets a lock. A server's driver may have its only batch in hand."""
+    """To its end, unless it meets a lock or a running job. A server's driver may have its only batch in hand."""
     while True:
         await bulk.advance(view.pool, small.id)
-        if (small := await get_bulk(view.pool, small.id)).held_up or not small.under_way:
+        small = await get_bulk(view.pool, small.id)
+        if small.held_up or small.unstopped or not small.under_way:
             return small
         await asyncio.sleep(0.02)
 
@@ -109,4 +116,4 @@ def _id(view: View) -> int:
     return whole_number(1, 10**18)(view.required("id"), "The id")
 
 
-PAGE = Page("Bulk actions", "/bulk", [show, on_jobs, start, stop])
+PAGE = Page("Bulk actions", "/bulk", [show, on_jobs, erase, start, stop])

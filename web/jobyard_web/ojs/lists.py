@@ -9,9 +9,10 @@ from jobyard.errors import NotFound
 from jobyard.operations.bulk import Action, get_bulk
 from jobyard.operations.criteria import DeadCriteria, JobCriteria, typed_state
 from jobyard.operations.dead_letters import failure_times
+from jobyard.operations.erasure import erase
 from jobyard.operations.job_rows import MOST_COUNTED, get_row, oldest_ids, page_of_rows
 from jobyard.operations.reading import now
-from jobyard.operations.selection import Ticked, count_bulk
+from jobyard.operations.selection import Subject, Ticked, count_bulk
 from jobyard.store import actions, bulk, http_workers
 from jobyard.store.connect.database import Row
 from jobyard.values import checks
@@ -20,11 +21,12 @@ from jobyard_web.ojs import render, values
 from jobyard_web.ojs.errors import invalid, unsupported
 from jobyard_web.ojs.exchange import PAGING, PREFIX, Reply, Request, Routes
 from jobyard_web.ojs.jobs import despite_callback, job_reply
-from jobyard_web.ojs.messages import BulkRequest, JobFilter, RetryRequest
+from jobyard_web.ojs.messages import BulkRequest, EraseRequest, JobFilter, RetryRequest
 
 routes = Routes()
 
 _TRIES_AT_A_LOCK = 5
+_ERASE_WITHIN = 10.0
 _FILTERS = JobFilter.__struct_fields__
 # Ids begin with the time, and have an index.
 _SORTS = {"created_at": "id", "scheduled_at": "run_at", "priority": "priority"}
@@ -112,6 +114,22 @@ async def cancel_many(request: Request) -> Reply:
 async def delete_many(request: Request) -> Reply:
     """Delete the dead letters that a filter picks."""
     return await _apply(request, "delete", await _dead_among(request))
+
+
+@routes.on("POST /admin/jobs/bulk/erase", takes=EraseRequest)
+async def erase_many(request: Request) -> Reply:
+    """Erase a tenant's or a tag's jobs in any state. With 202 it is not done, and goes on: ask again until 200."""
+    asked = request.read(EraseRequest)
+    subject = values.checked("tenant" if asked.tag is None else "tag", Subject.of, asked.tenant, asked.tag)
+    if not asked.confirm:
+        raise invalid("confirm", f"It must be true, because this erases every job with that {subject.kind} for good.")
+    erased, unfinished = await erase(request.operator, subject, _ERASE_WITHIN)
+    request.api.snapshots.outdate()
+    reply = {"action": "erase", "succeeded": erased, "done": not unfinished}
+    if unfinished:
+        pending = unfinished.planned - unfinished.done
+        return Reply(reply | {"pending": pending, "bulk_id": unfinished.id, "message": unfinished.outcome}, 202)
+    return Reply(reply)
 
 
 def _filter(request: Request) -> JobFilter:

@@ -251,6 +251,12 @@ class RetryRequest(Action, kw_only=True):
     despite_callback: Annotated[bool, Meta(description="Retry a step whose failure callback has run.")] = False
 
 
+class EraseRequest(Action, forbid_unknown_fields=True):
+    confirm: bool = False
+    tenant: str | None = None
+    tag: str | None = None
+
+
 class BulkRequest(RetryRequest, forbid_unknown_fields=True):
     confirm: bool = False
     filter: JobFilter = field(default_factory=JobFilter)
