@@ -73,6 +73,7 @@ DEEDS = {
     "login.disable": "Turned the login off",
     "audit.keep": "Set the audit trail's retention",
     "history.keep": "Changed the retention of finished jobs",
+    "history.keep_type": "Set the retention of",
 }
 KINDS = tuple(dict.fromkeys(action.partition(".")[0] for action in DEEDS))
 # The end of an id, which may have been copied with the job's type and the dots that are printed before it.
@@ -142,7 +143,7 @@ class AuditEntry:
             return f"({detail['outcome'].replace('appended', 'added to')} the arguments of a job that was waiting)"
         if self.action.endswith(".limit"):
             return f"to {figures(detail.get('concurrency'), detail.get('rate'), detail.get('per'))}"
-        if self.action == "queue.objective":
+        if self.action in ("queue.objective", "history.keep_type"):
             return f"to {format_duration(detail['seconds']) if 'seconds' in detail else 'the default'}"
         if "max_depth" in detail:
             return f"to {count(detail['max_depth'], 'job')}" if detail["max_depth"] else "to none"

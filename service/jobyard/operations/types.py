@@ -33,6 +33,7 @@ _ROWS = f"""(
     SELECT {_COLUMNS} FROM jobyard.type_rollup WHERE step = $1 AND at = ANY ($2::timestamptz[])
     UNION ALL SELECT {_COLUMNS} FROM jobyard.type_tally WHERE at >= $2[1] AND at < $3) rows"""
 _OF_ALL = f"SELECT type, {_SUMS} FROM {_ROWS} GROUP BY type"
+_RETENTION = "SELECT (by_type ->> $1::text)::double precision, date_part('epoch', retention) FROM jobyard.history"
 _OF_ONE = f"SELECT * FROM {_ROWS} WHERE type = $4"
 _FIRST_RUN = """
     SELECT min(first_at) FROM jobyard.type_rollup WHERE step = $1 AND at = (
@@ -131,6 +132,9 @@ class TypeDetail:
     errors: list[ErrorCount]
     """In the recent period and the commonest first, as is the next."""
     snooze_reasons: list[tuple[str, int]]
+    kept_for: float
+    """For how many seconds history keeps its jobs."""
+    own_retention: bool
 
 
 def window_over(start: datetime, end: datetime, moment: datetime) -> Window:
@@ -169,12 +173,15 @@ async def get_type(pool: Pool, name: str, window: str | Window = "24h") -> TypeD
         ReleaseFigures(release or None, own[0]["first_at"], max(row["last_at"] for row in own), _total(own))
         for release, own in reversed(by_release.items())
     ]
+    [(own, general)] = await pool.fetch(_RETENTION, name, deadline=DEADLINE)
     return TypeDetail(
         TypeFigures(name, _total(recent), _total(past), share),
         sorted({row["queue"] for row in rows}),
         releases,
         await named_errors(pool, name, counted(recent, "causes")),
         counted(recent, "snooze_reasons").most_common(10),
+        general if own is None else own,
+        own is not None,
     )
 
 

@@ -196,6 +196,13 @@ RETENTION = Setting(
     None,
     "How long finished jobs are kept. It is saved in the database, for all workers, and starts as 7d.",
 )
+TYPE_RETENTION = Setting(
+    "type_retention",
+    parsers.retention_by_type,
+    None,
+    "The retention of single job types: ping=0,invoice=90d. It is saved too, until a type is given the value default.",
+    is_list=True,
+)
 FORBIDDEN_FLAGS = Setting(
     "forbidden_flags", parsers.flags, None, "The worker leaves jobs with any of these flags: gpu,eu.", is_list=True
 )

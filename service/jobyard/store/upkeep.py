@@ -101,8 +101,9 @@ async def roll_up_stats(pool: Pool) -> None:
     await pool.fetch("SELECT jobyard.roll_up_stats()")
 
 
-async def prune_history(pool: Pool) -> None:
-    await pool.fetch("SELECT jobyard.prune_history()")
+async def prune_history(pool: Pool) -> bool:
+    """Returns whether `prune_types` may have work."""
+    return bool(await pool.value("SELECT jobyard.prune_history()"))
 
 
 async def prune_bulks(pool: Pool) -> None:
@@ -112,6 +113,10 @@ async def prune_bulks(pool: Pool) -> None:
 async def prune_unique_keys(pool: Pool, most: int) -> bool:
     """Returns whether there may be more, as the next ones do."""
     return bool(await pool.value("SELECT jobyard.prune_unique_keys($1)", most))
+
+
+async def prune_types(pool: Pool, most: int) -> bool:
+    return bool(await pool.value("SELECT jobyard.prune_types($1)", most))
 
 
 async def prune_workflows(pool: Pool, most: int) -> bool:
@@ -143,3 +148,16 @@ async def set_retention(pool: Pool, seconds: float) -> None:
             "This worker changed the retention of finished jobs from %s to %s, for the whole database.",
             *map(format_duration, (was, seconds)),
         )
+
+
+async def set_type_retention(pool: Pool, job_type: str, seconds: float | None) -> None:
+    """The same for one job type. With None it goes back to the general retention."""
+    changed, _, _ = await Operator(pool, local_actor(), "python").act(
+        *("history.keep_type", job_type, "jobyard.set_type_retention($1, $2)", job_type, seconds),
+        changed="changed",
+        detail={"seconds": seconds},
+        found="jsonb_build_object('was', was)",
+    )
+    if changed:
+        now = "the general one" if seconds is None else format_duration(seconds)
+        log.warning("This worker changed the retention of %s to %s, for the whole database.", job_type, now)

@@ -16,10 +16,12 @@ class Pruner(Loop):
         self._pool = pool
         self._whole = {
             Chore("roll up counts"): upkeep.roll_up_stats,
-            Chore("prune history"): upkeep.prune_history,
+            Chore("prune history"): self._prune_history,
             Chore("prune bulk actions"): upkeep.prune_bulks,
         }
+        self._any_types = False
         self._in_batches = {
+            Chore("prune job types with their own retention", 1000): self._prune_types,
             Chore("prune unique keys", 2000): upkeep.prune_unique_keys,
             Chore("prune workflows", 500): upkeep.prune_workflows,
             Chore("prune the audit trail", 5000): upkeep.prune_audit,
@@ -40,3 +42,9 @@ class Pruner(Loop):
                     more |= await prune(self._pool, most)
                 more |= chore.failing and most > 1
         return 0 if more else _PRUNE_EVERY
+
+    async def _prune_history(self, pool: Pool) -> None:
+        self._any_types = await upkeep.prune_history(pool)
+
+    async def _prune_types(self, pool: Pool, most: int) -> bool:
+        return self._any_types and await upkeep.prune_types(pool, most)

@@ -81,11 +81,36 @@ def duration(at_least: float) -> Reader[timedelta]:
     return read
 
 
-def retention(value: object, what: str) -> timedelta:
+def retention(value: object, what: str, at_least: float = 1) -> timedelta:
     if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value.strip()):
         number = value.strip()
         raise InvalidInput(f"{what} needs a unit, because what is older is deleted: {number}d, {number}h or {number}s.")
-    return duration(1)(value, what)
+    return duration(at_least)(value, what)
+
+
+def retention_by_type(value: object, what: str) -> dict[str, timedelta | None]:
+    """Each type's retention, in which None stands for the general one."""
+    advice = "as in mail.send=1h,ping=0,invoice=90d. To undo one, give it the value default."
+    pairs: list[tuple[object, object]]
+    if isinstance(value, dict):
+        pairs = list(value.items())
+    else:
+        entries = re.split(r"[,\r\n]", unquoted(value)) if isinstance(value, str) else checks.items(value, what)
+        parts = [str(entry).partition("=") for entry in entries if str(entry).strip()]
+        pairs = [(name.strip(), length) for name, _, length in parts]
+    found: dict[str, timedelta | None] = {}
+    for name, length in pairs:
+        job_type = checks.type_name(name)
+        if isinstance(length, dict):
+            raise InvalidInput(f"{what} has a table under {job_type}. Put quotes around a type's name that has a dot.")
+        word = None if isinstance(length, timedelta) else str("default" if length is None else length).strip().lower()
+        if job_type in found or word == "":
+            raise InvalidInput(f"{what} must give {job_type} exactly one duration, {advice}")
+        if word in ("default", "0"):
+            found[job_type] = None if word == "default" else timedelta()
+        else:
+            found[job_type] = retention(length if word is None else str(length), f"The retention of {job_type}", 0)
+    return found
 
 
 def one_of(*choices: str) -> Reader[str]:

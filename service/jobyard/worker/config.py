@@ -30,6 +30,7 @@ SETTINGS: tuple[settings.Setting[Any], ...] = (
     settings.POLL_INTERVAL,
     settings.LISTEN,
     settings.RETENTION,
+    settings.TYPE_RETENTION,
     settings.NOTIFY,
     settings.CONSOLE_URL,
     settings.TRACE_MODE,
@@ -57,6 +58,7 @@ class Config:
     poll_interval: float
     listen: str
     retention: float | None
+    type_retention: Mapping[str, float | None]
     notify: Sequence[NotifyUrl] | None
     console_url: str | None
     trace_mode: str
@@ -80,6 +82,11 @@ class Config:
             name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in values.items()
         }
         resolved["release"] = resolved["release"] or service_version()
+        by_type = (resolved["type_retention"] or {}).items()
+        resolved["type_retention"] = {name: None if kept is None else kept.total_seconds() for name, kept in by_type}
+        for name, kept in by_type:
+            if kept is not None and name not in handlers:
+                log.warning("type_retention names %s, but this worker has no such job type.", name)
         register, excluded = resolved.pop("register_schedules"), resolved.pop("exclude_schedules") or ()
         in_code, in_file = {each.name for each in schedules}, settings.file().schedules
         jobs = {name: handler.job for name, handler in handlers.items()}

@@ -138,6 +138,8 @@ class Engine:
         """Raises if the database or its schema cannot be used. After this, no outage ends the run."""
         self._announcer.announce(Event("worker.starting"))
         await self._pool.check_schema()
+        for job_type, seconds in self.config.type_retention.items():  # First, or a shorter general one could take them.
+            await upkeep.set_type_retention(self._pool, job_type, seconds)
         if self.config.retention:
             await upkeep.set_retention(self._pool, self.config.retention)
         await self.heartbeat.start()

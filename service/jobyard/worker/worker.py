@@ -48,6 +48,7 @@ class WorkerSettings(TypedDict, total=False):
     poll_interval: timedelta | None
     listen: Literal["auto", "always", "never"] | None
     retention: timedelta | None
+    type_retention: Mapping[str, timedelta | None] | None
     notify: Sequence[str] | str | None
     console_url: str | None
     trace_mode: Literal["link", "child"] | None

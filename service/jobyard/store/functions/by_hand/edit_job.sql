@@ -45,7 +45,7 @@ BEGIN
             SELECT k.job_id FROM jobyard.unique_key k
             WHERE k.key = ANY (new_keys) AND k.counts_when_finished
               AND k.created_at > coalesce(jobyard.clock() - edit.unique_period * interval '1 second', '-infinity')
-              AND coalesce((SELECT state FROM jobyard.any_job WHERE id = k.job_id LIMIT 1), 'completed')
+              AND coalesce((SELECT state FROM jobyard.any_job WHERE id = k.job_id LIMIT 1), k.ended_as, 'completed')
                   = ANY (edit.unique_states)
         ) other WHERE other.id <> edit.id AND 'duplicate' <> ALL (despite) LIMIT 1;
         IF FOUND THEN
@@ -56,7 +56,7 @@ BEGIN
         SELECT * INTO old_key FROM jobyard.unique_key WHERE key = ANY (old_keys) AND job_id = edit.id LIMIT 1;
         UPDATE jobyard.unique_key SET job_id = NULL, created_at = NULL WHERE key = ANY (old_keys) AND job_id = edit.id;
         UPDATE jobyard.unique_key
-        SET job_id = edit.id, created_at = job.created_at, defaults = edit.options -> 'defaults', given = NULL,
+        SET job_id = edit.id, created_at = job.created_at, defaults = edit.options -> 'defaults', given = NULL, ended_as = NULL,
             counts_when_finished = old_key.counts_when_finished IS TRUE
                 OR edit.unique_states && '{completed,cancelled,discarded}',
             keep_until = greatest(

@@ -11,7 +11,8 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off S
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
-    filling constant smallint := (SELECT current_slot FROM jobyard.history);
+    filling smallint;
+    own jsonb;
     worker_name constant text := (SELECT name FROM jobyard.worker WHERE id = of_worker);
     lowest bigint;
     highest bigint;
@@ -21,6 +22,7 @@ DECLARE
     limited_queues text[];
     steps jobyard.step_change[];
 BEGIN
+    SELECT current_slot, by_type INTO filling, own FROM jobyard.history;
     SELECT min(claim), max(claim) INTO lowest, highest FROM unnest(claims) claim;
 
     -- A range and a hash join. With "claim = ANY", the planner may read all that the worker has ever claimed
@@ -35,7 +37,8 @@ BEGIN
                   o.duration, o.result, o.trace_id, o.note
     ), kept AS (
         INSERT INTO jobyard.finished_job (state, reason, finished_at, slot, started_at, worker, trace_id, result, {{carried}})
-        SELECT 'completed', note, started_at + duration * interval '1 second', filling, started_at, worker_name, trace_id,
+        SELECT 'completed', note, started_at + duration * interval '1 second', jobyard.slot_of(type, filling, own),
+               started_at, worker_name, trace_id,
                result::json, {{carried}}
         FROM done
     ), counted AS (

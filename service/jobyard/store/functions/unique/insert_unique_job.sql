@@ -87,7 +87,7 @@ BEGIN
               AND NOT jobyard.defaults_differ(
                   job, coalesce(f.args, k.given), coalesce(f.options -> 'defaults', k.defaults))
               AND coalesce(
-                  f.state,
+                  f.state, k.ended_as,
                   CASE WHEN period IS NOT NULL AND k.created_at < now - h.retention
                             AND NOT EXISTS (SELECT FROM jobyard.live_job l WHERE l.id = k.job_id)
                        THEN 'completed' END
@@ -110,7 +110,7 @@ BEGIN
         UPDATE jobyard.unique_key
         SET job_id = job.id, created_at = now, counts_when_finished = finished_counts,
             keep_until = now + greatest(period, interval '1 hour'),
-            defaults = job.options -> 'defaults', given = given_defaults
+            defaults = job.options -> 'defaults', given = given_defaults, ended_as = NULL
         WHERE key = ANY (keys);
     END IF;
 END $$;

@@ -1,6 +1,6 @@
 -- Turns the ring of history partitions. Each takes an eighth of the retention period, so a finished job
--- is kept for that period and at most an eighth longer.
-CREATE FUNCTION jobyard.prune_history() RETURNS void
+-- is kept for that period and at most an eighth longer. Returns whether prune_types may have work.
+CREATE FUNCTION jobyard.prune_history() RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '50ms' SET jit = off AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
@@ -9,7 +9,7 @@ DECLARE
     newest timestamptz := now;
 BEGIN
     IF NOT pg_try_advisory_xact_lock(hashtext('jobyard.prune_history'), 0) THEN
-        RETURN;
+        RETURN false;
     END IF;
     SELECT * INTO ring FROM jobyard.history;
 
@@ -34,7 +34,8 @@ BEGIN
         UPDATE jobyard.history SET current_slot = other, opened_at = now;
     END IF;
 
-    FOR other IN SELECT slot FROM jobyard.history_slot WHERE newest_at < now - ring.retention LOOP
+    -- Jobs that are to be kept longer must be out of the ring first.
+    FOR other IN SELECT slot FROM jobyard.history_slot WHERE newest_at < now - ring.retention AND ring.moved_to IS NULL LOOP
         BEGIN
             EXECUTE format('TRUNCATE jobyard.finished_job_%1$s, jobyard.job_log_%1$s', other);
             UPDATE jobyard.history_slot SET newest_at = NULL WHERE slot = other;
@@ -43,4 +44,5 @@ BEGIN
             EXIT;
         END;
     END LOOP;
+    RETURN ring.moved_to IS NOT NULL OR (SELECT min(type) FROM jobyard.finished_job_10) IS NOT NULL;
 END $$;
