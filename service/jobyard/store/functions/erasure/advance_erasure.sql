@@ -26,7 +26,8 @@ BEGIN
     IF chosen IS NOT NULL OR stopped <> '{}' THEN
         chosen := coalesce(chosen, '{}');
         PERFORM FROM jobyard.workflow
-        WHERE id = ANY (ARRAY(SELECT workflow_id FROM jobyard.any_job WHERE id = ANY (chosen || stopped)))
+        WHERE id = ANY (ARRAY(SELECT workflow_id FROM jobyard.any_job WHERE id = ANY (chosen || stopped))
+                        || jobyard.joins_of(chosen || stopped))
         ORDER BY id FOR UPDATE;
         PERFORM FROM jobyard.live_job WHERE id = ANY (chosen || stopped) ORDER BY worker_id, claim, id FOR UPDATE;
         -- A request with the same unique key may have replaced a job's tenant or tags.

@@ -10,7 +10,6 @@ DECLARE
     steps integer[];
     groups text[];
     keys text[];
-    flow uuid;
 BEGIN
     PERFORM jobyard.cancel_jobs(ids);
     ended := ARRAY(SELECT unnest(ids) EXCEPT SELECT id FROM jobyard.live_job WHERE id = ANY (ids) AND state = 'active');
@@ -33,20 +32,8 @@ BEGIN
             SELECT FROM jobyard.live_job j
             WHERE j.group_key = w.group_key AND NOT j.holds_group AND j.waits_for IS NULL AND j.finished_at IS NULL)));
 
-    UPDATE jobyard.step_event SET result = NULL
-    WHERE workflow_id = ANY (flows) AND result IS NOT NULL AND (workflow_id, step) IN (SELECT * FROM unnest(flows, steps));
-    UPDATE jobyard.workflow_step s SET result = NULL FROM unnest(flows, steps) erased (workflow_id, step)
-    WHERE s.workflow_id = erased.workflow_id AND s.step = erased.step AND s.result IS NOT NULL;
-    -- A workflow goes with its last job, once it has told whatever waits for it.
-    FOR flow IN
-        SELECT id FROM jobyard.workflow w WHERE id = ANY (flows) AND (
-            SELECT true FROM jobyard.workflow_step s, LATERAL (SELECT FROM jobyard.any_job WHERE id = s.job_id LIMIT 1) job
-            WHERE s.workflow_id = w.id ORDER BY s.step DESC LIMIT 1) IS NULL
-    LOOP
-        WHILE jobyard.advance_workflow(flow) > 0 LOOP END LOOP;
-        DELETE FROM jobyard.workflow WHERE id = flow;
-        DELETE FROM jobyard.workflow_step WHERE workflow_id = flow;
-    END LOOP;
+    UPDATE jobyard.workflow SET name = NULL, checkpoint = '[erased]' WHERE joined_by = ANY (ended);
+    PERFORM jobyard.erase_steps(flows, steps) WHERE flows IS NOT NULL;
     -- That includes one that an operator was bringing back from history at this moment.
     RETURN ARRAY(SELECT id FROM jobyard.live_job WHERE id = ANY (ids));
 END $$;
