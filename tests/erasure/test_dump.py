@@ -99,7 +99,9 @@ async def leave_traces(yard, sql, by, own, waiting, flow):
         await actions.set_limit(by, "tenant", Limit(NAME, concurrency=3))
     await yard.pause("default", reason=f"Until {NAME} is gone")
     await bury(yard, sql, [echo.bind(VALUE).options(**own)], f"'no {VALUE}'")
-    await carry_out(by, await count_bulk(by.pool, "delete", DeadCriteria(JobCriteria(type="echo", search=VALUE, **of(own)))))
+    await carry_out(
+        by, await count_bulk(by.pool, "delete", DeadCriteria(JobCriteria(type="echo", search=VALUE, **of(own))))
+    )
     await count_bulk(by.pool, "cancel", JobCriteria(search=VALUE))
     await count_bulk(by.pool, "erase", Subject.of(own.get("tenant"), of(own).get("tag")))
 
@@ -120,7 +122,8 @@ async def leave_traces(yard, sql, by, own, waiting, flow):
             *(KEY, VALUE, waiting),
         ),
         (
-            "checkpoint (job_id, number, started_at, name, kind, state, value) SELECT $1, 1, now(), $2, 'run', 'completed', $3",
+            "checkpoint (job_id, number, started_at, name, kind, state, value)"
+            " SELECT $1, 1, now(), $2, 'run', 'completed', $3",
             *(waiting, VALUE, text),
         ),
     ):
@@ -150,7 +153,9 @@ async def test_a_dump_holds_none_of_a_planted_value(url, yard, sql, by, start_wo
     await leave_traces(yard, sql, by, own, *await run_jobs(yard, sql, start_worker, own, other))
 
     before = await asyncio.to_thread(dump, url)
-    assert before.keys() == PLANTED_IN | HOLD_NO_VALUE_OF_A_JOB, "Plant a value in the new table, and have erasure take it."
+    assert before.keys() == PLANTED_IN | HOLD_NO_VALUE_OF_A_JOB, (
+        "Plant a value in the new table, and have erasure take it."
+    )
     assert {table for table, rows in before.items() if MARK in rows} == PLANTED_IN
     assert await yard.erase(**of(own), reason=f"{NAME} has left") == 8
 

@@ -7,12 +7,12 @@ import threading
 
 import pytest
 
-from jobyard import InvalidInput, Limit, ResultTimeout, Schedule, Unique, batch, chain, job
+from jobyard import InvalidInput, Limit, ResultTimeout, Unique, batch, chain, cron, job
 from jobyard.operations.audit import AuditCriteria, list_audit
 from jobyard.operations.bulk import get_bulk
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
 from jobyard.operations.selection import Subject, count_bulk
-from jobyard.store import bulk
+from jobyard.store import actions, bulk
 from jobyard_web.ojs import lists
 from tests.operations.scenes import bury, echo, fail, lock_group, refund
 from tests.operations.test_bulk import carry_out, drive
@@ -76,7 +76,7 @@ async def test_a_line_that_is_being_written_as_its_job_is_erased_does_not_stay(y
 async def test_it_spares_and_reports_jobs_that_came_or_changed_hands_after_the_count(yard, sql, by):
     once = Unique("once", on_conflict="replace")
     await yard.enqueue_many([of_acme(echo.bind(), unique=once), *[of_acme(echo.bind())] * 600])
-    await yard.pause_tenant("acme")
+    await actions.pause(by, "tenant", "acme")
     counted = await count_bulk(by.pool, "erase", ACME)
     await yard.enqueue_many([echo.bind().options(tenant="other", unique=once), of_acme(refund.bind())])
     report = await carry_out(by, counted)
@@ -99,7 +99,7 @@ async def test_groups_workflows_and_schedules_go_on(yard, sql, start_worker):
     own = await yard.enqueue(batch(of_acme(after.bind()), on_failure=of_acme(refund.bind())))
     cut = await yard.enqueue(chain(of_acme(after.bind()), echo.bind()))
     shared = await yard.enqueue(chain(of_acme(echo.bind("secret")), after.bind()))
-    await yard.schedules.save(Schedule("daily", of_acme(echo.bind()), cron="0 0 29 2 *"))
+    await yard.schedules.save(cron("daily", "0 0 29 2 *", of_acme(echo.bind())))
     await reaches(yard, await yard.schedules.run("daily"), "completed")
     await reaches(yard, (await yard.get_workflow(shared.id)).steps[2].job_id, "available")
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from jobyard import InvalidInput, NotFound, Schedule, Unique, chain, job
+from jobyard import InvalidInput, NotFound, Unique, chain, cron, job
 from jobyard.settings import TYPE_RETENTION
 from jobyard.store import upkeep
 from tests.operations.scenes import bury, echo, refund
@@ -51,7 +51,7 @@ async def test_a_type_without_history_still_gives_results_and_is_remembered(
     done = await yard.enqueue(ping.bind("once").options(unique=daily))
     await cancelled(yard, ping.bind("never ran").options(unique=daily, delay=DAY))
     flow = await yard.enqueue(chain(ping.bind("first"), last.bind()))
-    await yard.schedules.save(Schedule("rare", ping.bind(), cron="0 0 29 2 *"))
+    await yard.schedules.save(cron("rare", "0 0 29 2 *", ping.bind()))
     await reaches(yard, await yard.schedules.run("rare"), "completed")
     assert await yard.result(done.id, timeout=seconds(30)) == "once"
     await reaches(yard, (await yard.get_workflow(flow.id)).steps[2].job_id, "available")
@@ -63,7 +63,9 @@ async def test_a_type_without_history_still_gives_results_and_is_remembered(
     await advance_clock(seconds=11)
     await start_worker(last)  # Its pruner does it, without the setting.
     await eventually(lambda: sql.fetchval("SELECT count(*) = 0 FROM jobyard.jobs WHERE type = 'ping'"))
-    assert await sql.fetchval("SELECT NOT EXISTS (SELECT FROM jobyard.job_log UNION ALL SELECT FROM jobyard.attempt_report)")
+    assert await sql.fetchval(
+        "SELECT NOT EXISTS (SELECT FROM jobyard.job_log UNION ALL SELECT FROM jobyard.attempt_report)"
+    )
     with pytest.raises(NotFound, match="past retention"):
         await yard.result(done.id, timeout=seconds(1))
     assert await yard.result(flow.id, timeout=seconds(30)) == ["first"]

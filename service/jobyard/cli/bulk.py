@@ -198,7 +198,9 @@ async def _drive(pool: Pool, action: Bulk, interrupted: asyncio.Event) -> None:
             if (action.held_up and not before.held_up) or (_only_waits(action) and not _only_waits(before)):
                 console.print(f"Bulk action {action.id}: {action.outcome}", markup=False, soft_wrap=True)
             doing = "Waiting for the trial" if action.state == "trial" else action.title
-            progress.update(bar, total=action.total, completed=action.handled, description=f"{doing} (bulk action {action.id})")
+            progress.update(
+                bar, total=action.total, completed=action.handled, description=f"{doing} (bulk action {action.id})"
+            )
             await asyncio.sleep(min(rest, _LONGEST_REST))
 
 

@@ -252,7 +252,9 @@ async def _in_words(pool: Pool, which: JobCriteria | DeadCriteria) -> _About:
 
     def words(terms: dict[str, str]) -> str:
         filters = f" with {', '.join(terms.values())}" if terms else ""
-        return ", ".join([f"all {'dead letters' if dead else 'jobs'}{locks}{waiting}{filters}", *_times_in_words(which)])
+        return ", ".join(
+            [f"all {'dead letters' if dead else 'jobs'}{locks}{waiting}{filters}", *_times_in_words(which)]
+        )
 
     return _About(words(asked), words(kept))
 
