@@ -25,7 +25,7 @@ from jobyard.values.durations import format_duration
 from jobyard.values.instants import parse_range
 from jobyard.values.parsers import whole_number
 
-VIAS = dict(zip(get_args(Via), ("Console", "API", "CLI", "Python"), strict=True))
+VIAS = dict(zip(get_args(Via), ("Console", "API", "CLI", "Python", "SQL", "Worker"), strict=True))
 DEEDS = {
     "job.enqueue": "Enqueued",
     "job.copy": "Enqueued",
@@ -43,6 +43,14 @@ DEEDS = {
     "queue.unlimit": "Removed the limit of queue",
     "queue.bound": "Set the bound of queue",
     "queue.objective": "Set the objective of queue",
+    "tenant.pause": "Paused tenant",
+    "tenant.resume": "Resumed tenant",
+    "tenant.limit": "Limited tenant",
+    "tenant.unlimit": "Removed the limit of tenant",
+    "key.pause": "Paused key",
+    "key.resume": "Resumed key",
+    "key.break": "Opened the breaker of key",
+    "key.recover": "Closed the breaker of key",
     "key.limit": "Limited key",
     "key.unlimit": "Removed the limit of key",
     "group.retry": "Retried the culprit of group",
@@ -103,7 +111,7 @@ class AuditEntry:
             return "Asked to stop"  # A running job may still complete.
         if self.detail.get("retried"):
             return "Edited and retried"
-        return "Changed the pause of queue" if "in_force" in self.detail else DEEDS.get(self.action, self.action)
+        return f"Changed the pause of {self.kind}" if "in_force" in self.detail else DEEDS.get(self.action, self.action)
 
     @property
     def revived(self) -> bool:
@@ -143,6 +151,8 @@ class AuditEntry:
             return f"({detail['outcome'].replace('appended', 'added to')} the arguments of a job that was waiting)"
         if self.action.endswith(".limit"):
             return f"to {figures(detail.get('concurrency'), detail.get('rate'), detail.get('per'))}"
+        if self.action == "key.break":
+            return f"after {count(detail['failures'], 'failure')} in a row"
         if self.action in ("queue.objective", "history.keep_type"):
             return f"to {format_duration(detail['seconds']) if 'seconds' in detail else 'the default'}"
         if "max_depth" in detail:

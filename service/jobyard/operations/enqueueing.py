@@ -9,6 +9,7 @@ import msgspec
 
 from jobyard.errors import InvalidInput, WrongState
 from jobyard.info import state_name
+from jobyard.limit import Limit
 from jobyard.operations import wording
 from jobyard.operations.audit import AuditCriteria, AuditEntry, list_audit
 from jobyard.operations.declared import DeclaredType, Doubt
@@ -174,7 +175,9 @@ def _lay_over(job: NewJob, given: Any) -> None:
     job.run_at, job.delay = given.get("run_at"), given["delay"].total_seconds() if given.get("delay") else None
     if "limit" in given:
         job.limit_key = given["limit"] and given["limit"].key
-    if job.options and not job.limit_key:
+    if job.limit_key:
+        job.options = {"limit": Limit(job.limit_key).to_json(), **(job.options or {})}
+    elif job.options:
         job.options.pop("limit", None)
     if job.lock_on_failure and not job.group_key:
         raise InvalidInput("This job locks its group on failure, so its copy needs a group too.")

@@ -22,7 +22,7 @@ _MARKS = f"""
         FROM (SELECT {_COLUMNS}, date_bin($1, at, $2) AS start FROM jobyard.audit
               WHERE at >= $2 AND at < $5 ORDER BY at DESC LIMIT 2000) latest
         WHERE $3 IN ('', queue) AND action !~ '^(audit|user|token|login)[.]'
-          AND NOT (via = 'python' AND action ^@ 'job.')
+          AND via <> 'worker' AND NOT (via = 'python' AND action ^@ 'job.')
     ) ranked WHERE place <= $4 ORDER BY id DESC"""
 _FIRST_COUNT = """
     SELECT least((SELECT min(at) FROM jobyard.rollup WHERE step = '2 hours'), (SELECT min(at) FROM jobyard.tally))"""

@@ -18,7 +18,7 @@ from jobyard.security.masking import Masker, mask
 from jobyard.store.connect.database import DEADLINE, Pool, Row
 from jobyard.values import checks, secret_paths
 
-Via: TypeAlias = Literal["console", "api", "cli", "python"]
+Via: TypeAlias = Literal["console", "api", "cli", "python", "sql", "worker"]
 MAX_REASON = 500
 _OF_JOBS = """
     SELECT args, meta, saved, result, jobyard.secret_paths(type, options) AS secrets

@@ -42,6 +42,7 @@ class Outcome:
     error: Failure | None = None
     max_attempts: int | None = None
     snooze_reason: str | None = None
+    pause_key_for: float | None = None
     unfit_flag: str | None = None
     """The worker could not take the arguments. The job fails only if no worker with other code is left to try."""
 

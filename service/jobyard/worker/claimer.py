@@ -179,6 +179,7 @@ class Claimer(Loop):
         self._next_claim += most
         self.in_flight = True
         try:
+            await self._completer.catch_up_on_keys()
             return await claims.claim(
                 self._connection,
                 lease.worker_id,

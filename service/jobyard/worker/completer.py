@@ -53,6 +53,10 @@ class Completer(Loop):
         self._refusals: deque[Refusal] = deque()
         self._refused_in_a_row = 0
         self._retry_at = self._last_completed_at = 0.0
+        self._key_news = asyncio.Event()
+        """It is set once the latest outcome that may pause a limit key has been written, or has failed to be."""
+        self._key_news.set()
+        self._key_news_waits = False
         self.last_chance = False
         """The worker is about to go, and the job of any outcome that is still unwritten will run again."""
 
@@ -60,10 +64,20 @@ class Completer(Loop):
         if attempt.written:
             self._count_completed([attempt])
             return
-        batch = self._completed if attempt.outcome is None else self._others
+        if attempt.outcome is None:
+            batch = self._completed
+        else:
+            batch = self._others
+            if not self._key_news_waits and _may_pause_key(attempt):
+                self._key_news, self._key_news_waits = asyncio.Event(), True
+                self.wake()
         if not batch:
             self.wake()
         batch.append(attempt)
+
+    async def catch_up_on_keys(self) -> None:
+        """Wait for the outcomes so far that may pause a limit key, or their slots would go to more jobs of it."""
+        await self._key_news.wait()
 
     def unwritten(self) -> list[Attempt]:
         return [*self._completed, *self._others, *(refusal.attempt for refusal in self._refusals)]
@@ -97,20 +111,31 @@ class Completer(Loop):
         if 0 < len(self._completed) < _MOST_COMPLETIONS // 4 and self._completed[-1].lane.ready:
             # More are about to finish, and a statement costs about as much as fifty rows.
             await asyncio.sleep(_GATHER_FOR)
-        if self._completed:
-            batch = _within_result_limit(_first_lease(self._completed[: self._completions_size.most]))
-            if len(batch) >= _WORTH_HALVING and batch[0].row["wakes"] and not batch[0].lane.ready:
-                # The next jobs wait for these. The claimer can work on the first half's while the second is written.
-                batch = batch[: len(batch) // 2]
-            await self._write_first(self._completed, batch, self._completions_size)
-        if self._others:
-            batch = _first_lease(self._others[: self._others_size.most])
-            await self._write_first(self._others, batch, self._others_size)
+        # A breaker counts failures in a row. So they are written after every completion that came before them.
+        completed = len(self._completed) if self._key_news_waits else min(len(self._completed), 1)
+        others, news, self._key_news_waits = len(self._others), self._key_news, False
+        try:
+            while completed > 0:
+                completed -= await self._write_completions()
+            if others:
+                batch = _first_lease(self._others[: min(others, self._others_size.most)])
+                await self._write_first(self._others, batch, self._others_size)
+        finally:
+            news.set()
         if self._refusals and monotonic() >= self._retry_at:
             await self._retry_a_refusal()
         if self._completed or self._others:
             return 0
         return self._retry_at - monotonic() if self._refusals else 1
+
+    async def _write_completions(self) -> int:
+        """Returns how many it tried."""
+        batch = _within_result_limit(_first_lease(self._completed[: self._completions_size.most]))
+        if len(batch) >= _WORTH_HALVING and batch[0].row["wakes"] and not batch[0].lane.ready:
+            # The next jobs wait for these. The claimer can work on the first half's while the second is written.
+            batch = batch[: len(batch) // 2]
+        await self._write_first(self._completed, batch, self._completions_size)
+        return len(batch)
 
     async def _write_first(self, waiting: list[Attempt], batch: list[Attempt], size: BatchSize) -> None:
         """`batch` is the start of `waiting`. If it fails it stays there, and the next one is smaller."""
@@ -220,6 +245,11 @@ def as_json(attempt: Attempt) -> dict[str, object]:
             "args": attempt.remaining_args and msgspec.Raw(attempt.remaining_args),
         }
     return written
+
+
+def _may_pause_key(attempt: Attempt) -> bool:
+    outcome = attempt.outcome
+    return bool(outcome and (outcome.pause_key_for or (outcome.error and "limit" in attempt.options)))
 
 
 def _first_lease(attempts: list[Attempt]) -> list[Attempt]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
-from jobyard.errors import ChildDied, WorkNotRun
+from jobyard.errors import ChildDied, InvalidInput, WorkNotRun
 from jobyard.info import Failure
 from jobyard.retry import names_of
 from jobyard.steering import Discard, Snooze
@@ -22,6 +22,8 @@ from jobyard.worker import exceptions
 from jobyard.worker.attempt import Attempt
 
 log = logging.getLogger("jobyard")
+
+_NO_KEY = "Snooze(whole_key=True) pauses the job's limit key, but this job has none. Enqueue it with limit=Limit(key)."
 
 
 def set_outcome(attempt: Attempt, result: object, error: BaseException | None, address: Address) -> None:
@@ -80,12 +82,24 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
     if error is None:
         return None
     if isinstance(error, Snooze):
-        reason = exceptions.snooze_reason(error, attempt.masker, address)
-        return Outcome("snoozed", delay=error.delay.total_seconds(), snooze_reason=reason)
+        return _snoozed(attempt, error, address)
     failed = Outcome("failed", error=exceptions.describe(error, attempt.masker, address))
     if attempt.kwargs is None:
         return replace(failed, reason="bad_arguments", unfit_flag=attempt.handler.unfit_flag)
     return retry_or_give_up(attempt.retry, attempt.row["attempt"], failed, exceptions.kinds_of(error))
+
+
+def _snoozed(attempt: Attempt, snooze: Snooze, address: Address) -> Outcome:
+    delay = snooze.delay.total_seconds()
+    if snooze.whole_key and "limit" not in attempt.options:
+        failed = Outcome("failed", error=Failure(InvalidInput.__name__, _NO_KEY))
+        # The retry policy is for the handler's own errors, so its lists must not give the job up for this one.
+        number, policy = attempt.row["attempt"], attempt.retry
+        if number >= attempt.max_attempts:
+            return replace(failed, reason="exhausted")
+        return replace(failed, delay=max(delay, policy.delay_after(number).total_seconds()))
+    reason = exceptions.snooze_reason(snooze, attempt.masker, address)
+    return Outcome("snoozed", delay=delay, snooze_reason=reason, pause_key_for=delay if snooze.whole_key else None)
 
 
 def _where_it_timed_out(attempt: Attempt, error: BaseException | None, address: Address) -> str | None:

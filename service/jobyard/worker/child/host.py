@@ -206,7 +206,8 @@ class Host:
     ) -> exceptions.RaisedInChild | Snooze:
         error = exceptions.unwrapped(error)
         if isinstance(error, Snooze):
-            return Snooze(error.delay, exceptions.snooze_reason(error, masker, self.database.address))
+            reason = exceptions.snooze_reason(error, masker, self.database.address)
+            return Snooze(error.delay, reason, whole_key=error.whole_key)
         failure, kinds = exceptions.describe(error, masker, self.database.address), exceptions.kinds_of(error)
         return exceptions.RaisedInChild(failure, kinds, scope.note_for_worker(error, kinds) if scope else None)
 

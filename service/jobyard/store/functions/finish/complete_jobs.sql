@@ -18,7 +18,7 @@ DECLARE
     highest bigint;
     accepted bigint[];
     freed text[];
-    limits text[];
+    limits jobyard.key_result[];
     limited_queues text[];
     steps jobyard.step_change[];
 BEGIN
@@ -51,14 +51,19 @@ BEGIN
         FROM done GROUP BY 2, 3, 4, 5, 6
     )
     SELECT array_agg(claim), array_agg(group_key) FILTER (WHERE holds_group),
-           array_agg(limit_key) FILTER (WHERE limit_key IS NOT NULL),
+           array_agg((limit_key, id, claimed_at, started_at + duration * interval '1 second',
+                      (options #>> '{limit,break_after}')::integer, NULL, NULL, NULL, NULL)::jobyard.key_result)
+               FILTER (WHERE limit_key IS NOT NULL),
            array_agg(DISTINCT queue) FILTER (WHERE queue = ANY (ARRAY(
                SELECT name FROM jobyard.job_limit WHERE scope = 'queue' AND concurrency IS NOT NULL))),
            array_agg((workflow_id, step, 'completed', result)::jobyard.step_change) FILTER (WHERE workflow_id IS NOT NULL)
     INTO accepted, freed, limits, limited_queues, steps FROM done;
 
-    IF limits IS NOT NULL OR steps IS NOT NULL THEN
-        PERFORM jobyard.wake_limits(limits), jobyard.note_steps(steps);
+    IF limits IS NOT NULL THEN
+        PERFORM jobyard.note_successes(limits);
+    END IF;
+    IF steps IS NOT NULL THEN
+        PERFORM jobyard.note_steps(steps);
     END IF;
     -- The room may be for another worker: this one may be stopping, or not know the type of the next job.
     IF limited_queues IS NOT NULL THEN

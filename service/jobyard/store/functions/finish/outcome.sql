@@ -12,5 +12,6 @@ CREATE TYPE jobyard.outcome AS (
     trace_id text,
     args json,  -- what is left of them, when the handler marked items as done
     snooze_reason text,
+    pause_key_for double precision,  -- for a snooze of the whole limit key
     unfit_flag text  -- the worker's own, when it could not take the arguments
 );

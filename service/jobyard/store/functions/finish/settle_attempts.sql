@@ -14,10 +14,13 @@ DECLARE
     due timestamptz;
     next_state text;
     its_cause text;
+    in_brief text;
+    for_keys jobyard.key_result[];
 BEGIN
     -- In claim order, which is the order in which every other writer locks running jobs.
     FOR o IN SELECT * FROM unnest(outcomes) ORDER BY 1 LOOP
         SELECT j.id, j.queue, j.type, j.attempt, j.run_at, j.claimed_at, j.cancel_requested_at, j.limit_key, j.release, j.schedule,
+               CASE WHEN j.limit_key IS NOT NULL THEN (j.options #>> '{limit,break_after}')::integer END AS break_after,
                jsonb_array_length(j.attempts) AS earlier_runs INTO job
         FROM jobyard.live_job j WHERE j.worker_id = of_worker AND j.claim = o.claim FOR UPDATE;
         CONTINUE WHEN NOT FOUND;
@@ -73,15 +76,24 @@ BEGIN
         WHERE j.id = job.id;
 
         IF o.outcome IN ('failed', 'timed_out') THEN
+            in_brief := left(concat_ws(': ', o.error ->> 'type', nullif(split_part(o.error ->> 'message', E'\n', 1), '')), 200);
+            -- These two say that the fault is the job's own, and nothing of what its key stands for.
+            IF job.limit_key IS NOT NULL AND coalesce(o.reason, '') NOT IN ('discarded', 'bad_arguments') THEN
+                for_keys := for_keys || (
+                    job.limit_key, job.id, job.claimed_at, ended, job.break_after, in_brief, NULL, NULL, NULL)::jobyard.key_result;
+            END IF;
             INSERT INTO jobyard.tally (
                 at, queue, type, retried, timed, duration_seconds, wait_seconds, duration_bucket, wait_bucket,
                 release, arrived, produced, first_error, fingerprint, error)
             SELECT now, job.queue, job.type, (next_state IN ('available', 'retryable'))::integer, 1,
                    o.duration, wait, jobyard.time_bucket(o.duration), jobyard.time_bucket(wait),
-                   job.release, (job.earlier_runs IS NULL)::integer, job.schedule IS NULL, job.attempt = 1, its_cause,
-                   left(concat_ws(': ', o.error ->> 'type', nullif(split_part(o.error ->> 'message', E'\n', 1), '')), 200)
+                   job.release, (job.earlier_runs IS NULL)::integer, job.schedule IS NULL, job.attempt = 1, its_cause, in_brief
             FROM date_part('epoch', started - job.run_at) wait;
         ELSIF o.outcome = 'snoozed' THEN
+            IF o.pause_key_for IS NOT NULL AND job.limit_key IS NOT NULL THEN
+                for_keys := for_keys || (
+                    job.limit_key, job.id, NULL, NULL, NULL, NULL, o.pause_key_for, job.type, o.snooze_reason)::jobyard.key_result;
+            END IF;
             INSERT INTO jobyard.tally (
                 at, queue, type, duration_seconds, wait_seconds, release, arrived, produced, snoozed, snooze_reason, snoozed_key)
             VALUES (now, job.queue, job.type, coalesce(o.duration, 0), date_part('epoch', started - job.run_at), job.release,
@@ -109,4 +121,7 @@ BEGIN
         state := next_state;
         RETURN NEXT;
     END LOOP;
+    IF for_keys IS NOT NULL THEN
+        PERFORM jobyard.apply_key_results(for_keys);
+    END IF;
 END $$;

@@ -12,13 +12,22 @@ DECLARE
     shortly constant timestamptz := now + interval '50 milliseconds';
     due_by constant timestamptz := CASE WHEN at_once THEN shortly ELSE now END;
     keys constant text[] := ARRAY(SELECT key FROM jobyard.limit_wakeup WHERE look_at <= due_by ORDER BY look_at LIMIT batch);
+    remembered constant interval := '2 seconds';
     each_key text;
+    succeeded timestamptz;
     declared text;
     allowance record;
 BEGIN
     moved := false;
     PERFORM jobyard.lock_limits('key', keys);
-    DELETE FROM jobyard.limit_wakeup WHERE key = ANY (keys);
+    FOR each_key, succeeded IN
+        WITH gone AS (DELETE FROM jobyard.limit_wakeup WHERE key = ANY (keys) RETURNING key, succeeded_at)
+        SELECT key, max(succeeded_at) FROM gone WHERE succeeded_at IS NOT NULL GROUP BY key
+    LOOP
+        PERFORM jobyard.apply_success(each_key, succeeded);
+        -- Failures from before it may still be on their way, and count_failure must know.
+        INSERT INTO jobyard.limit_wakeup SELECT each_key, succeeded + remembered, succeeded WHERE succeeded + remembered > shortly;
+    END LOOP;
     FOR each_key, declared IN
         SELECT woken.key, head.figures FROM (SELECT DISTINCT unnest(keys) AS key) woken, LATERAL (
             SELECT options ->> 'limit' AS figures FROM jobyard.live_job

@@ -46,6 +46,9 @@ BEGIN
                 PERFORM jobyard.use_rate(
                     'key', keyed.key, keyed.jobs[allowed + 1 : allowed + starts], allowance.counts_for, allowance.carried_rate);
             END IF;
+            IF allowance.probing AND starts > 0 THEN
+                PERFORM jobyard.start_probe(keyed.key);
+            END IF;
             allowed := allowed + starts;
             EXIT WHEN starts < alike;
         END LOOP;

@@ -5,21 +5,24 @@
 -- add to it: the lowest concurrency among the running ones holds too, and so does their rate if it has none.
 -- `carried_rate` is the rate if it is the job's own. Only that is lent, so it lapses once no job carries it that is
 -- unfinished or whose start counts. Starts are still logged for `counts_for` then, in case another such job comes.
+--
+-- A key that is paused has no room. One whose breaker is open has room for a probe at most, and then `probing` is true.
 CREATE FUNCTION jobyard.limit_room(
     of_scope text, of_name text, declared json, OUT room integer, OUT frees_at timestamptz,
     OUT concurrency integer, OUT rate integer, OUT per interval, OUT running integer, OUT carried_rate integer,
-    OUT counts_for interval)
+    OUT counts_for interval, OUT probing boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rule jobyard.job_limit;
     by_operator boolean;
     used bigint;
     lent record;
+    stopped record;
 BEGIN
     SELECT * INTO rule FROM jobyard.job_limit WHERE scope = of_scope AND name = of_name;
-    by_operator := FOUND;
+    by_operator := num_nonnulls(rule.concurrency, rule.rate) > 0;
     IF NOT by_operator THEN
-        IF of_scope = 'queue' THEN
+        IF of_scope <> 'key' THEN
             RETURN;
         END IF;
         rule := json_populate_record(rule, declared);
@@ -65,5 +68,23 @@ BEGIN
         WHERE scope = of_scope AND name = of_name AND at > jobyard.clock() - per;
         room := least(room, greatest(rate - used, 0));
         frees_at := CASE WHEN used >= rate THEN frees_at END;
+    END IF;
+
+    IF of_scope = 'key' THEN
+        SELECT p.paused_at, p.paused_until, b.next_probe_at, b.counts_from INTO stopped FROM (SELECT) one
+        LEFT JOIN jobyard.current_pause p ON p.scope = 'key' AND p.name = of_name
+        LEFT JOIN jobyard.breaker b ON b.key = of_name;
+        IF stopped.paused_at IS NOT NULL THEN
+            room := 0;
+            frees_at := stopped.paused_until;
+        ELSIF stopped.next_probe_at > jobyard.clock() THEN
+            room := 0;
+            frees_at := stopped.next_probe_at;
+        ELSIF stopped.next_probe_at IS NOT NULL THEN
+            probing := NOT EXISTS (
+                SELECT FROM jobyard.live_job
+                WHERE limit_key = of_name AND coalesce(waits_for, state) = 'active' AND claimed_at >= stopped.counts_from);
+            room := least(room, probing::integer);
+        END IF;
     END IF;
 END $$;

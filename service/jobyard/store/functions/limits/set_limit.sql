@@ -9,7 +9,7 @@ DECLARE
     was jobyard.job_limit;
 BEGIN
     -- There may be no row to lock. Only operators take this, so no claim waits for it.
-    PERFORM pg_advisory_xact_lock(hashtextextended('jobyard.set_limit', 0));
+    PERFORM pg_advisory_xact_lock(hashtext('jobyard.set_limit'), hashtext(of_name) & 1023);
     SELECT * INTO was FROM jobyard.job_limit WHERE scope = of_scope AND name = of_name;
     IF (was.concurrency, was.rate, was.weight, was.break_after)
        IS NOT DISTINCT FROM (new_concurrency, new_rate, new_weight, new_break_after) AND (new_rate IS NULL OR was.per = new_per) THEN

@@ -28,13 +28,16 @@ BEGIN
         NULL;
     ELSIF p.changed_at > seen THEN
         outcome := 'stale';
-    ELSIF coalesce(now + length - trifle, 'infinity') > p.paused_until OR (why IS NOT NULL AND why IS DISTINCT FROM p.reason) THEN
+    ELSIF coalesce(now + length - trifle, 'infinity') > p.paused_until OR (why IS NOT NULL AND why IS DISTINCT FROM p.reason)
+          OR p.job_id IS NOT NULL THEN
         outcome := 'changed';
+        -- A handler's pause becomes the operator's.
+        p.reason := CASE WHEN p.job_id IS NULL THEN p.reason END;
         UPDATE jobyard.pause
         SET paused_until = CASE WHEN now + length IS NOT NULL AND paused_until IS NOT NULL THEN greatest(paused_until, now + length) END,
-            changed_at = now, reason = coalesce(why, reason), job_id = NULL,
+            changed_at = now, reason = coalesce(why, p.reason), job_id = NULL,
             -- A reason keeps the name of whoever gave it.
-            paused_by = CASE WHEN why IS NULL AND reason IS NOT NULL THEN paused_by ELSE actor END
+            paused_by = CASE WHEN why IS NULL AND p.reason IS NOT NULL THEN paused_by ELSE actor END
         WHERE scope = of_scope AND name = of_name RETURNING * INTO p;
     END IF;
     lasts := date_part('epoch', p.paused_until - now);

@@ -1,4 +1,4 @@
--- Folds the tally, and forgets departed workers and spent rates.
+-- Folds the tally, and forgets departed workers, spent rates and old pauses.
 CREATE FUNCTION jobyard.roll_up_stats() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
@@ -14,6 +14,7 @@ BEGIN
     -- A key remembers the rate that its jobs carried for one more window: see limit_room.
     DELETE FROM jobyard.rate_use WHERE counts_until < jobyard.clock() - interval '1 minute'
         AND (carried_rate IS NULL OR jobyard.clock() - counts_until > counts_until - at);
+    PERFORM jobyard.forget_pauses();
     DELETE FROM jobyard.stack_request WHERE (worker_id, claim) IN (
         SELECT worker_id, claim FROM jobyard.stack_request WHERE asked_at < clock_timestamp() - interval '1 minute'
         FOR UPDATE SKIP LOCKED);

@@ -27,14 +27,17 @@ CREATE TABLE jobyard.breaker (
     failed_at timestamptz NOT NULL,
     last_error text,  -- its type and the first line of its message
     job_id uuid NOT NULL,  -- the job that had that error
-    -- These two are NULL while it is closed. An attempt that starts at next_probe_at or later is the probe.
-    opened_at timestamptz,
-    next_probe_at timestamptz,
-    probes integer NOT NULL DEFAULT 0  -- that have not succeeded since it opened
+    opened_at timestamptz,  -- NULL while it is closed, as is the next
+    next_probe_at timestamptz,  -- at the earliest: a probe that is still running is waited for
+    probes integer NOT NULL DEFAULT 0,  -- started since it opened
+    -- A success from then on removes this row. It is the first failure's time, and once open, the first probe's.
+    counts_from timestamptz NOT NULL DEFAULT now()
 ) WITH (fillfactor = 70);
 ALTER TABLE jobyard.job_limit ADD COLUMN break_after integer;
+-- For a key that has a breaker, when a job of it last completed.
+ALTER TABLE jobyard.limit_wakeup ADD COLUMN succeeded_at timestamptz;
 
 -- What a handler or a breaker did comes via 'worker'. Old rows passed a narrower check, so they need no scan.
 ALTER TABLE jobyard.audit
     DROP CONSTRAINT audit_via_check,
-    ADD CONSTRAINT audit_via_check CHECK (via IN ('console', 'api', 'cli', 'python', 'worker')) NOT VALID;
+    ADD CONSTRAINT audit_via_check CHECK (via IN ('console', 'api', 'cli', 'python', 'sql', 'worker')) NOT VALID;
