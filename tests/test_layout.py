@@ -40,6 +40,7 @@ def test_the_root_holds_only_the_public_api():
     exported = {getattr(getattr(jobyard, name), "__module__", "") for name in jobyard.__all__}
     modules = {f"jobyard.{path.stem}" for path in SERVICE.glob("[!_]*.py")}
     assert modules - exported == {
+        "jobyard.control_client",
         "jobyard.schedule_client",
         "jobyard.version",
         "jobyard.waiting_client",

@@ -12,10 +12,10 @@ import msgspec
 from typing_extensions import TypeForm, TypeVar
 
 from jobyard import settings
+from jobyard.control_client import ControlMethods
 from jobyard.errors import InvalidInput
 from jobyard.info import AttemptLog, Enqueued, JobInfo, State, StepState, WorkflowInfo
 from jobyard.job import Call
-from jobyard.limit import Limit
 from jobyard.listing import Filter, Page, QueueSummary, StepDetail
 from jobyard.schedule_client import Schedules
 from jobyard.settings import framework
@@ -36,10 +36,9 @@ from jobyard.waiting_client import WaitingMethods
 from jobyard.workflow import Workflow
 
 T = TypeVar("T", default=Any)
-_SECOND = timedelta(seconds=1)
 
 
-class Client(WaitingMethods):
+class Client(ControlMethods, WaitingMethods):
     """A pool of connections to jobyard's database, for any number of tasks. Each event loop gets its own.
 
     `url` defaults to `JOBYARD_DATABASE_URL`, else `DATABASE_URL`. Connections are made as they are needed,
@@ -230,41 +229,6 @@ class Client(WaitingMethods):
         from jobyard.operations.erasure import erase_and_wait
 
         return await erase_and_wait(self._by(reason), tenant, tag, timeout)
-
-    async def pause(self, queue: str, *, reason: str | None = None, duration: timedelta | None = None) -> None:
-        """Stop workers from starting the queue's jobs. Running jobs finish, and enqueueing still works.
-
-        With `duration` it ends by itself. Pausing a paused queue can make the pause longer, but never shorter.
-        """
-        await actions.pause(self._by(reason), "queue", queue, duration)
-
-    async def resume(self, queue: str, *, reason: str | None = None) -> None:
-        """Let workers start a paused queue's jobs again."""
-        await actions.resume(self._by(reason), "queue", queue)
-
-    async def limit_queue(
-        self,
-        queue: str,
-        *,
-        concurrency: int | None = None,
-        rate: int | None = None,
-        per: timedelta = _SECOND,
-        reason: str | None = None,
-    ) -> None:
-        """Limit a queue across all workers, in place of any earlier limit. With no figures, remove it."""
-        await actions.set_limit(self._by(reason), "queue", Limit(queue, concurrency=concurrency, rate=rate, per=per))
-
-    async def limit_key(
-        self,
-        key: str,
-        *,
-        concurrency: int | None = None,
-        rate: int | None = None,
-        per: timedelta = _SECOND,
-        reason: str | None = None,
-    ) -> None:
-        """Limit the jobs whose `limit` has this key. With no figures, go back to the ones that they carry."""
-        await actions.set_limit(self._by(reason), "key", Limit(key, concurrency=concurrency, rate=rate, per=per))
 
     async def get_workflow(self, workflow_id: UUID | str) -> WorkflowInfo:
         """Look a workflow up, with all its steps. Raises `NotFound`."""

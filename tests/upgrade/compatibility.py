@@ -24,7 +24,7 @@ _FILES = """
 _FUNCTIONS = """
     SELECT proname::text, regexp_replace(pg_get_functiondef(oid), '/[*]carried[*]/[^/]*/[*]end[*]/', '', 'g')
     FROM pg_proc WHERE pronamespace = 'jobyard'::regnamespace AND prokind = 'f'
-      AND proname !~ '^(enqueue|send)(_[0-9a-f]{8})?$'"""
+      AND proname !~ '^(enqueue|send|pause|resume|limit_tenant)(_[0-9a-f]{8})?$'"""
 _ENQUEUE = """
     SELECT pg_get_function_result(oid) || ' from ' || pg_get_function_arguments(oid) || ','
     FROM pg_proc WHERE proname = 'enqueue'"""

@@ -69,6 +69,7 @@ def doubt_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--unique-key", metavar="KEY", help="The same, by a key of your own.")
 @click.option("--on-conflict", metavar="ACTION", help="ignore, reject, replace, replace_keep_time or append.")
 @click.option("--limit-key", metavar="KEY", help="The key of a limit that it shares with other jobs.")
+@click.option("--break-after", type=int, metavar="N", help="Open that key's breaker after so many failures in a row.")
 @click.option("--flag", "flags", multiple=True, help="A label by which workers can leave it. May be repeated.")
 @click.option("--tag", "tags", multiple=True, help="A label by which it is found. May be repeated.")
 @click.option("--meta", metavar="JSON", help="An object that travels with the job.")
@@ -159,7 +160,9 @@ async def read_options(pool: Pool, given: dict[str, Any], declared: object = Non
     if "max_attempts" in options:
         options["retry"] = Retry(max_attempts=options.pop("max_attempts"))
     if "limit_key" in options:
-        options["limit"] = Limit(options.pop("limit_key"))
+        options["limit"] = Limit(options.pop("limit_key"), break_after=options.pop("break_after", None))
+    elif "break_after" in options:
+        raise InvalidInput("--break-after is for a limit key's circuit breaker. Give the key with --limit-key.")
     if options.get("unique") or "unique_key" in options or "on_conflict" in options:
         policy = declared if isinstance(declared, Unique) else Unique()
         policy = Unique(options.pop("unique_key")) if "unique_key" in options else policy

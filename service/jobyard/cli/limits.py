@@ -1,24 +1,22 @@
 """Commands for limits: `jobyard limits`."""
 
-from typing import Literal
-
 import click
 
 from jobyard.cli.operating import Report, action_command, after_flag, limit_flag, operator_command, table, what_follows
 from jobyard.limit import Limit
-from jobyard.operations.limits import figures, list_limits, typed_limit
-from jobyard.operations.snapshot import Snapshots
-from jobyard.operations.unused_queues import unused_warning
+from jobyard.operations.limits import figures, list_limits, typed_limit, typed_weight
+from jobyard.operations.typed_names import slip_warning, typed_name
 from jobyard.store import actions
+from jobyard.store.actions import Scope
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import Pool
 
-scope_argument = click.argument("scope", type=click.Choice(["queue", "key"], case_sensitive=False))
+scope_argument = click.argument("scope", type=click.Choice(["queue", "tenant", "key"], case_sensitive=False))
 
 
 @click.group()
 def limits() -> None:
-    """Limit a queue or a key across all workers."""
+    """Limit a queue, a tenant or a key across all workers."""
 
 
 @limits.command("list")
@@ -38,33 +36,31 @@ async def list_(pool: Pool, limit: int, after: str | None) -> Report:
 @click.option("--concurrency", metavar="N", help="How many may run at once.")
 @click.option("--rate", metavar="N", help="How many may start in any stretch as long as --per.")
 @click.option("--per", metavar="DURATION", help="The rate's period. Default: 1s.")
+@click.option("--weight", metavar="N", help="A tenant's share of the starts, beside other tenants. Default: 1.")
+@click.option("--break-after", metavar="N", help="Open a key's circuit breaker after so many failures in a row.")
 @action_command
-async def set_(
-    by: Operator, scope: Literal["queue", "key"], name: str, concurrency: str | None, rate: str | None, per: str | None
-) -> Report:
+async def set_(by: Operator, scope: Scope, name: str, weight: str | None, **typed: str | None) -> Report:
     """Set a limit, in place of any earlier one. A key's wins over the figures that its jobs carry."""
-    if per and not rate:
+    if typed["per"] and not typed["rate"]:
         raise click.UsageError("--per is the period of --rate, and does nothing without it.")
-    limit = typed_limit(_tidy(scope, name), concurrency, rate, per)
-    warning = unused_warning(await Snapshots(by.pool).take(), limit.key) if scope == "queue" else None
-    changed = await actions.set_limit(by, scope, limit)
-    words = figures(limit.concurrency, limit.rate, limit.per.total_seconds())
+    share = typed_weight(weight)
+    limit = typed_limit(typed_name(scope, name), **typed, weighted=share is not None)
+    warning = await slip_warning(by.pool, scope, limit.key)
+    changed = await actions.set_limit(by, scope, limit, weight=share)
+    words = figures(limit.concurrency, limit.rate, limit.per.total_seconds(), share, limit.break_after)
     line = f"The {scope} {limit.key} {'is now' if changed else 'was already'} limited to {words}."
     lines = [line, f"{warning} If the name is a slip, remove the limit."] if warning else [line]
-    return Report({"scope": scope, "name": limit.key, **limit.to_json(), "changed": changed, "warning": warning}, lines)
+    stored = {**limit.to_json(), "weight": share} if scope == "tenant" else limit.to_json()
+    return Report({"scope": scope, "name": limit.key, **stored, "changed": changed, "warning": warning}, lines)
 
 
 @limits.command()
 @scope_argument
 @click.argument("name")
 @action_command
-async def remove(by: Operator, scope: Literal["queue", "key"], name: str) -> Report:
+async def remove(by: Operator, scope: Scope, name: str) -> Report:
     """Remove a limit. A key's jobs go back to the figures that they carry."""
-    name = _tidy(scope, name)
+    name = typed_name(scope, name)
     changed = await actions.set_limit(by, scope, Limit(name))
     line = f"Removed the limit of {scope} {name}." if changed else f"The {scope} {name} had no limit set."
     return Report({"scope": scope, "name": name, "changed": changed}, [line])
-
-
-def _tidy(scope: str, name: str) -> str:
-    return name.strip().lower() if scope == "queue" else name

@@ -3,12 +3,12 @@
 import click
 
 from jobyard.cli.operating import Report, action_command, operator_command, table
+from jobyard.cli.pauses import add_pause_commands
 from jobyard.info import UNFINISHED, state_name
-from jobyard.operations.limits import get_pause
 from jobyard.operations.objectives import get_objective
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.unused_queues import unused_warning
-from jobyard.operations.wording import END_REMOVED, span
+from jobyard.operations.wording import span
 from jobyard.store import actions
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import Pool
@@ -41,36 +41,7 @@ async def list_(pool: Pool) -> Report:
     return Report({"items": found}, table(headings, rows, empty="No queues yet. Enqueue a job or start a worker."))
 
 
-@queues.command()
-@click.argument("queue")
-@click.option("--for", "length", metavar="DURATION", help="Resume by itself after this long, such as 30m.")
-@action_command
-async def pause(by: Operator, queue: str, length: str | None) -> Report:
-    """Start no more of a queue's jobs. Running ones finish. A pause in force can get longer, but not shorter."""
-    name = queue.strip().lower()
-    warning = unused_warning(await Snapshots(by.pool).take(), name)
-    before = await get_pause(by.pool, name)
-    changed, _ = await actions.pause(by, "queue", name, None if length is None else parse_duration(length, "--for"))
-    in_force = await get_pause(by.pool, name)
-    until = in_force.until if in_force else None
-    end = f" until {until.isoformat(' ', 'seconds')}" if until else ""
-    lines = [f"Paused {name}{end}." if changed else f"{name} was already paused{end}."]
-    if before and before.until and not until:
-        lines.append(END_REMOVED)
-    if warning:
-        lines.append(f"{warning} If the name is a slip, resume it.")
-    return Report({"queue": name, "paused": True, "until": until, "changed": changed, "warning": warning}, lines)
-
-
-@queues.command()
-@click.argument("queue")
-@action_command
-async def resume(by: Operator, queue: str) -> Report:
-    """Let a paused queue's jobs start again."""
-    name = queue.strip().lower()
-    changed = await actions.resume(by, "queue", name)
-    line = f"Resumed {name}." if changed else f"{name} was not paused."
-    return Report({"queue": name, "paused": False, "changed": changed}, [line])
+add_pause_commands(queues, "queue")
 
 
 @queues.command()

@@ -150,7 +150,8 @@ class AuditEntry:
         if self.action == "job.enqueue" and "outcome" in detail:
             return f"({detail['outcome'].replace('appended', 'added to')} the arguments of a job that was waiting)"
         if self.action.endswith(".limit"):
-            return f"to {figures(detail.get('concurrency'), detail.get('rate'), detail.get('per'))}"
+            named = ("concurrency", "rate", "per", "weight", "break_after")
+            return f"to {figures(**{name: detail.get(name) for name in named})}"
         if self.action == "key.break":
             return f"after {count(detail['failures'], 'failure')} in a row"
         if self.action in ("queue.objective", "history.keep_type"):
@@ -275,6 +276,8 @@ async def list_audit(
         for row in rows:
             # They were masked when they were written, but perhaps not by an earlier release.
             texts = mask({"reason": row["reason"], "detail": msgspec.json.decode(row["detail"])})
+            if row["via"] == "worker":  # Its target is a key that a program made, perhaps from an address.
+                texts["target"] = mask(row["target"])
             if not wanted.reveals(row["reason"], texts["reason"]):
                 found.append(AuditEntry(**{**row, **texts}))
         if len(found) > limit or len(rows) <= limit:

@@ -12,7 +12,7 @@ from jobyard.operations.reading import PAGE_SIZE, Listing, fetch
 from jobyard.security.masking import mask
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.limits import limit_room
-from jobyard.store.schema.tables import job_limit, queue
+from jobyard.store.schema.tables import current_pause, job_limit
 from jobyard.values import checks
 from jobyard.values.durations import format_duration, parse_duration
 from jobyard.values.parsers import whole_number
@@ -63,7 +63,7 @@ class LimitInfo:
 
     @property
     def words(self) -> str:
-        return figures(self.concurrency, self.rate, self.per)
+        return figures(self.concurrency, self.rate, self.per, self.weight, self.break_after)
 
     @property
     def seen(self) -> tuple[int | None, int | None, float]:
@@ -71,17 +71,33 @@ class LimitInfo:
         return self.concurrency, self.rate, self.per
 
 
-def figures(concurrency: int | None, rate: int | None, per: float | None) -> str:
+def figures(
+    concurrency: int | None,
+    rate: int | None,
+    per: float | None,
+    weight: float | None = None,
+    break_after: int | None = None,
+) -> str:
     parts = [
         f"{concurrency:,} at once" if concurrency else None,
         f"{rate:,} start{'s' * (rate > 1)} in {format_duration(per or 1)}" if rate else None,
+        f"a weight of {weight:,.10g}" if weight else None,
+        f"{break_after:,} failure{'s' * (break_after > 1)} in a row" if break_after else None,
     ]
     return " and ".join(filter(None, parts))
 
 
-def typed_limit(name: str, concurrency: str | None, rate: str | None, per: str | None) -> Limit:
+def typed_limit(
+    name: str,
+    concurrency: str | None,
+    rate: str | None,
+    per: str | None,
+    break_after: str | None = None,
+    *,
+    weighted: bool = False,
+) -> Limit:
     """A limit as people type it. With no figures it would remove the one in force, so that is refused."""
-    if not (concurrency or rate):
+    if not (concurrency or rate or break_after or weighted):
         raise InvalidInput("A limit needs a concurrency, a rate or both.")
     number = whole_number(1, 1_000_000_000)
     return Limit(
@@ -89,7 +105,17 @@ def typed_limit(name: str, concurrency: str | None, rate: str | None, per: str |
         concurrency=number(concurrency, "The concurrency") if concurrency else None,
         rate=number(rate, "The rate") if rate else None,
         per=parse_duration(per, "The rate's period") if per and rate else timedelta(seconds=1),
+        break_after=number(break_after, "The number of failures") if break_after else None,
     )
+
+
+def typed_weight(typed: str | None) -> float | None:
+    if not typed:
+        return None
+    try:
+        return checks.weight(float(typed))
+    except ValueError:
+        return checks.weight(typed)
 
 
 def limit_from(name: str, row: Row) -> Limit:
@@ -128,7 +154,8 @@ async def list_bounds(pool: Pool) -> dict[str, Bound]:
     return {name: Bound(*rest) for name, *rest in rows}
 
 
-async def get_pause(pool: Pool, name: str) -> Pause | None:
-    """The pause that is in force on a queue."""
-    rows = await fetch(pool, select(queue).where(queue.c.name == name))
+async def get_pause(pool: Pool, name: str, scope: str = "queue") -> Pause | None:
+    """The pause that is in force on a queue, a tenant or a key."""
+    query = select(current_pause, current_pause.c.reason.label("pause_reason"))
+    rows = await fetch(pool, query.where(current_pause.c.scope == scope, current_pause.c.name == name))
     return Pause.from_row(rows[0]) if rows else None

@@ -8,6 +8,7 @@ from jobyard.values import storable
 
 MAX_MESSAGE = 2_000
 MAX_TRACEBACK = 16_000
+_LONGEST_REASON = 200
 _MARGIN = 50_000
 """So much of what is cut away is masked with what is kept, so that no half of a secret is left."""
 
@@ -26,3 +27,9 @@ def cleaner(masker: Masker, address: Address) -> Callable[[str, int], str]:
         )
 
     return clean
+
+
+def snooze_reason(given: object, masker: Masker, address: Address) -> str | None:
+    """As one line."""
+    reason = cleaner(masker, address)(given, _LONGEST_REASON) if isinstance(given, str) else ""
+    return " ".join(reason.split()) or None

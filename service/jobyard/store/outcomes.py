@@ -46,6 +46,10 @@ class Outcome:
     unfit_flag: str | None = None
     """The worker could not take the arguments. The job fails only if no worker with other code is left to try."""
 
+    @classmethod
+    def snoozed(cls, delay: float, reason: str | None, *, whole_key: bool) -> "Outcome":
+        return cls("snoozed", delay=delay, snooze_reason=reason, pause_key_for=delay if whole_key else None)
+
     def event(self, state: str | None) -> EventName | None:
         """What to count and announce once it is written. `state` is the job's new state, if that is known."""
         if self.outcome == "unstarted":

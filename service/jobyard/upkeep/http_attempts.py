@@ -41,6 +41,8 @@ class Answer(msgspec.Struct, omit_defaults=True):
     retryable: bool = True
     more: dict[str, Any] = {}
     """It is recorded with the error."""
+    snooze: Outcome | None = None
+    """For a requeue that is to wait."""
 
     @classmethod
     def ack(cls, job: Row, result: object) -> "Answer":
@@ -79,7 +81,7 @@ class HttpAttempts:
         """End the attempt with its worker's answer. If the job has been cancelled, that is its end."""
         job = {**job, "duration": answer.duration}
         if answer.kind == "requeue" or job["cancel_requested_at"]:
-            return await self._settle(job, Outcome("interrupted"), _policy(job), if_lapsed=if_lapsed)
+            return await self._settle(job, answer.snooze or Outcome("interrupted"), _policy(job), if_lapsed=if_lapsed)
         if answer.failure:
             policy = _policy(job)
             outcome = _failed(job, policy, answer.failure, retryable=answer.retryable)

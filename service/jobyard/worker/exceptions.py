@@ -9,7 +9,6 @@ from pathlib import Path
 from jobyard.info import Failure
 from jobyard.retry import names_of
 from jobyard.security.masking import Masker
-from jobyard.steering import Snooze
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import MAX_MESSAGE, MAX_TRACEBACK, cleaner
 from jobyard.telemetry.sentry.job_scope import Raised
@@ -17,7 +16,6 @@ from jobyard.worker.pickling import SCRIPT_IN_CHILD
 
 log = logging.getLogger("jobyard")
 
-_LONGEST_REASON = 200
 _WORKER_FOLDER = str(Path(__file__).parent)
 
 
@@ -64,12 +62,6 @@ def note_lost_result(job: object, masker: Masker, error: BaseException, address:
     note = describe(error, masker, address).message
     log.warning("Job %s completed, but its result was not kept: %r", job, note)
     return note
-
-
-def snooze_reason(snooze: Snooze, masker: Masker, address: Address) -> str | None:
-    """As one line."""
-    reason = cleaner(masker, address)(snooze.reason, _LONGEST_REASON) if isinstance(snooze.reason, str) else ""
-    return " ".join(reason.split()) or None
 
 
 def describe(error: BaseException, masker: Masker, address: Address) -> Failure:

@@ -12,7 +12,7 @@ from jobyard.info import Failure
 from jobyard.retry import names_of
 from jobyard.steering import Discard, Snooze
 from jobyard.store.connect.url import Address
-from jobyard.store.failures import MAX_TRACEBACK, cleaner
+from jobyard.store.failures import MAX_TRACEBACK, cleaner, snooze_reason
 from jobyard.store.outcomes import Outcome, retry_or_give_up, timed_out
 from jobyard.telemetry.logs import in_brief, log_dead_letter
 from jobyard.telemetry.sentry import client as sentry
@@ -98,8 +98,7 @@ def _snoozed(attempt: Attempt, snooze: Snooze, address: Address) -> Outcome:
         if number >= attempt.max_attempts:
             return replace(failed, reason="exhausted")
         return replace(failed, delay=max(delay, policy.delay_after(number).total_seconds()))
-    reason = exceptions.snooze_reason(snooze, attempt.masker, address)
-    return Outcome("snoozed", delay=delay, snooze_reason=reason, pause_key_for=delay if snooze.whole_key else None)
+    return Outcome.snoozed(delay, snooze_reason(snooze.reason, attempt.masker, address), whole_key=snooze.whole_key)
 
 
 def _where_it_timed_out(attempt: Attempt, error: BaseException | None, address: Address) -> str | None:

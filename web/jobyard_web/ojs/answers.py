@@ -9,14 +9,16 @@ from jobyard.info import Failure
 from jobyard.operations.job_rows import get_row, parents_masker
 from jobyard.operations.payloads import Payloads
 from jobyard.security.masking import Masker
-from jobyard.store import failures, http_workers
+from jobyard.store import failures, http_workers, outcomes
 from jobyard.store.connect.database import Row
 from jobyard.store.connect.url import Address
 from jobyard.upkeep.http_attempts import Answer, Settled
 from jobyard.values import storable
+from jobyard.values.stored_options import read_options
 from jobyard_web.ojs import render, values
+from jobyard_web.ojs.errors import invalid
 from jobyard_web.ojs.exchange import Reply, Request, Routes
-from jobyard_web.ojs.messages import AckRequest, JobError, NackRequest, Outcome
+from jobyard_web.ojs.messages import AckRequest, JobError, NackRequest, Outcome, SnoozeRequest
 
 routes = Routes()
 
@@ -40,7 +42,7 @@ async def ack(request: Request) -> Reply:
 
 @routes.on("POST /workers/nack", takes=NackRequest)
 async def nack(request: Request) -> Reply:
-    """Fail an attempt or, with `requeue`, hand the job back without using one."""
+    """Fail an attempt or, with `requeue` or `snooze`, hand the job back without using one."""
     told = values.decode_leniently(request.body, NackRequest)
     job = await _claimed_job(request, told)
     settled = job and await _end(request, told, job, await _nack(request, told, job))
@@ -49,7 +51,7 @@ async def nack(request: Request) -> Reply:
     if settled.state == "cancelled" and not request.from_sdk:
         raise _conflict(await get_row(request.pool, job["id"]))
 
-    refunded = told.requeue and settled.state == "available"
+    refunded = (told.requeue or told.snooze is not None) and settled.state in ("available", "scheduled")
     reply: dict[str, Any] = {**_ids(job), "state": settled.state, "attempt": job["attempt"] - refunded}
     reply["max_attempts"] = settled.max_attempts
     if settled.state == "discarded":
@@ -113,6 +115,8 @@ def _conflict(row: Row) -> WrongState:
 
 
 async def _nack(request: Request, told: NackRequest, job: Row) -> Answer:
+    if told.snooze:
+        return await _snooze(request, told.snooze, job)
     if told.requeue:
         return Answer("requeue", job["duration"])
     error = told.error or JobError("The worker gave no error.")
@@ -120,6 +124,14 @@ async def _nack(request: Request, told: NackRequest, job: Row) -> Answer:
     no_handler = (error.code or error.type or "").lower() in _NO_HANDLER
     retryable = not no_handler if error.retryable is None else error.retryable
     return Answer("nack", job["duration"], failure=failure, retryable=retryable, more=more | {"retryable": retryable})
+
+
+async def _snooze(request: Request, told: SnoozeRequest, job: Row) -> Answer:
+    delay = values.seconds(told.delay, "snooze.delay")
+    if told.whole_key and "limit" not in read_options(job["options"]):
+        raise invalid("snooze.whole_key", "The job has no rate_limit, and so no key to pause. It is still leased.")
+    reason = failures.snooze_reason(told.reason, await masker_of(request, job), request.pool.database.address)
+    return Answer("requeue", job["duration"], snooze=outcomes.Outcome.snoozed(delay, reason, whole_key=told.whole_key))
 
 
 async def masker_of(request: Request, job: Row) -> Masker:

@@ -30,9 +30,9 @@ _RESOURCES = {
     "rate-limits": "rate_limit",
 }
 _EXACT = {(route.method, route.path): route for route in ROUTES if "{" not in route.path}
-# Only the names of workers and of limits are free text, and may have a slash.
+# Only the names of workers, limits and tenants are free text, and may have a slash.
 _PATTERNS = [
-    (re.compile(re.sub(r"\{\w+\}", "([^/]+)", re.sub(r"\{(worker|key)\}", "(.+)", route.path))), route)
+    (re.compile(re.sub(r"\{\w+\}", "([^/]+)", re.sub(r"\{(worker|key|tenant)\}", "(.+)", route.path))), route)
     for route in sorted(ROUTES, key=lambda route: -len(route.path))
 ]
 

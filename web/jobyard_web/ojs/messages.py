@@ -73,6 +73,16 @@ class RateLimit(Struct):
     max_per_second: Count | None = None
     on_limit: Literal["wait", "reschedule", "drop"] = "wait"
     expires_at: Time | None = None
+    break_after: Annotated[Count, Meta(description="Failures in a row that open a key's breaker.")] | None = None
+
+
+class TenantLimit(Action, forbid_unknown_fields=True):
+    """A field that was ignored would remove a figure, so here an unknown one is refused."""
+
+    weight: float | None = None
+    concurrency: Count | None = None
+    rate: Rate | Count | None = None
+    period: Duration | None = None
 
 
 class Options(Struct, kw_only=True):
@@ -185,7 +195,14 @@ class JobError(Struct):
     backtrace: list[str] | str | None = None
 
 
+class SnoozeRequest(Struct):
+    delay: Duration
+    reason: str | None = None
+    whole_key: Annotated[bool, Meta(description="No job of its limit key starts until then.")] = False
+
+
 class NackRequest(Outcome, kw_only=True):
+    snooze: SnoozeRequest | None = None
     error: JobError | None = None
     requeue: bool = False
 

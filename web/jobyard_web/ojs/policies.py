@@ -140,7 +140,9 @@ def read_limit(policy: RateLimit, default_key: str, field: str) -> Limit:
     key = default_key if policy.key is None else policy.key
     return values.checked(
         values.below(field, "key"),
-        lambda: Limit(key, concurrency=policy.concurrency, rate=starts, per=timedelta(seconds=per)),
+        lambda: Limit(
+            key, concurrency=policy.concurrency, rate=starts, per=timedelta(seconds=per), break_after=policy.break_after
+        ),
     )
 
 

@@ -6,6 +6,7 @@ from jobyard_web.ojs import (
     about,
     answers,
     audit,
+    controls,
     cron,
     events,
     fleet,
@@ -22,7 +23,7 @@ from jobyard_web.ojs import (
 from jobyard_web.ojs.exchange import PREFIX, Reply, Request, Routes
 
 _MODULES = (
-    *(about, jobs, workers, answers, progress, logs, queues, limits, lists),
+    *(about, jobs, workers, answers, progress, logs, queues, controls, limits, lists),
     *(cron, workflows, events, fleet, audit),
 )
 ROUTES = Routes(route for module in _MODULES for route in module.routes)

@@ -24,6 +24,7 @@ from jobyard.steering import Snooze
 from jobyard.store import outcomes
 from jobyard.store.connect.database import Database, Row
 from jobyard.store.connect.url import Address
+from jobyard.store.failures import snooze_reason
 from jobyard.telemetry import tracing
 from jobyard.telemetry.announcer import Announcer
 from jobyard.telemetry.labels import ByKind
@@ -206,7 +207,7 @@ class Host:
     ) -> exceptions.RaisedInChild | Snooze:
         error = exceptions.unwrapped(error)
         if isinstance(error, Snooze):
-            reason = exceptions.snooze_reason(error, masker, self.database.address)
+            reason = snooze_reason(error.reason, masker, self.database.address)
             return Snooze(error.delay, reason, whole_key=error.whole_key)
         failure, kinds = exceptions.describe(error, masker, self.database.address), exceptions.kinds_of(error)
         return exceptions.RaisedInChild(failure, kinds, scope.note_for_worker(error, kinds) if scope else None)

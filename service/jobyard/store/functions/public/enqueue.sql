@@ -16,7 +16,8 @@ CREATE OR REPLACE FUNCTION jobyard.enqueue(
     unique_period interval DEFAULT NULL, unique_states text[] DEFAULT NULL, unique_items text DEFAULT NULL,
     limit_key text DEFAULT NULL, limit_concurrency integer DEFAULT NULL, limit_rate integer DEFAULT NULL,
     limit_per interval DEFAULT NULL,
-    flags text[] DEFAULT NULL, meta jsonb DEFAULT NULL, tags text[] DEFAULT NULL)
+    flags text[] DEFAULT NULL, meta jsonb DEFAULT NULL, tags text[] DEFAULT NULL,
+    limit_break_after integer DEFAULT NULL)
 RETURNS uuid
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
 DECLARE
@@ -28,9 +29,6 @@ DECLARE
 BEGIN
     IF (type COLLATE "C" ~ '^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,254}$') IS NOT TRUE THEN
         PERFORM jobyard.refuse('%L cannot name a job type. Use up to 255 letters, digits and _ . : -.', type);
-    ELSIF queue COLLATE "C" !~ '^[a-z0-9_][a-z0-9_.-]{0,127}$' THEN
-        PERFORM jobyard.refuse(
-            '%L cannot name a queue. Use up to 128 lower-case letters, digits and _ . -, and start with no . or -.', queue);
     ELSIF delay IS NOT NULL AND run_at IS NOT NULL THEN
         PERFORM jobyard.refuse('delay and run_at both say when the job is due. Give only one.');
     ELSIF expires_at <= run_at THEN
@@ -41,13 +39,13 @@ BEGIN
         PERFORM jobyard.refuse('%s has lock_on_failure but no group to lock. Give it a group_key.', type);
     ELSIF has_policy AND NOT is_unique THEN
         PERFORM jobyard.refuse('is_unique is false, but a unique option is given. Leave one out.');
-    ELSIF limit_key IS NULL AND num_nonnulls(limit_concurrency, limit_rate, limit_per) > 0 THEN
+    ELSIF limit_key IS NULL AND num_nonnulls(limit_concurrency, limit_rate, limit_per, limit_break_after) > 0 THEN
         PERFORM jobyard.refuse('A limit needs a limit_key, which the jobs that share it have in common.');
     END IF;
 
     job.id := jobyard.new_id();
     job.type := type;
-    job.queue := coalesce(queue, 'default');
+    job.queue := coalesce(jobyard.check_queue(queue), 'default');
     job.args := jobyard.check_object(coalesce(args, '{}'), 'args', 65);  -- 64 levels in each argument
     job.meta := jobyard.check_object(nullif(meta, '{}'), 'meta', 64);
     job.priority := jobyard.check_integer(priority, 'priority', -100, 100);
@@ -79,7 +77,9 @@ BEGIN
         options := options || jsonb_build_object('limit', jsonb_build_object(
             'concurrency', jobyard.check_integer(limit_concurrency, 'limit_concurrency', 1, 1000000000),
             'rate', jobyard.check_integer(limit_rate, 'limit_rate', 1, 1000000000),
-            'per', jobyard.check_duration(coalesce(limit_per, '1 second'), 'limit_per', zero => false)));
+            'per', jobyard.check_duration(coalesce(limit_per, '1 second'), 'limit_per', zero => false))
+            || jsonb_strip_nulls(jsonb_build_object(
+                'break_after', jobyard.check_integer(limit_break_after, 'limit_break_after', 1, 1000000000))));
     END IF;
     job.options := nullif(options, '{}');
     IF is_unique OR has_policy THEN

@@ -31,7 +31,9 @@ IF FOUND AND (_newest.numbers > _numbers OR _found > _version) IS NOT TRUE THEN
         SELECT proname, min(oid) FILTER (WHERE oid = ANY (_existing)), min(oid) FILTER (WHERE oid <> ALL (_existing))
         FROM pg_proc
         WHERE pronamespace = _namespace
-          AND (proname, proargnames[1], proargnames[2]) IN (('enqueue', 'type', 'args'), ('send', 'job_id', 'name'))
+          AND (proname, proargnames[1], proargnames[2]) IN (
+              ('enqueue', 'type', 'args'), ('send', 'job_id', 'name'),
+              ('pause', 'scope', 'name'), ('resume', 'scope', 'name'), ('limit_tenant', 'tenant', 'weight'))
         GROUP BY proname
     LOOP
         CONTINUE WHEN _current IS NULL;
