@@ -99,6 +99,7 @@ def fail(ctx, how: str, password: str = ""):
         "own": Unpicklable(f"refused {password}", lock=threading.Lock()),
         "key": KeyError("gone"),
         "snooze": Snooze(timedelta(hours=1)),
+        "snooze its key": Snooze(timedelta(hours=1), whole_key=True),
         "discard": Discard("no use"),
     }[how]
 

@@ -100,6 +100,8 @@ async def test_errors_mean_what_they_would_in_the_worker(yard, start_worker):
     for how, reason in [("key", "not_retryable"), ("discard", "discarded")]:
         assert (await reaches(yard, await yard.enqueue(fail.bind(how)), "discarded")).reason == reason
     assert (await reaches(yard, await yard.enqueue(fail.bind("snooze")), "scheduled")).attempt == 0
+    await reaches(yard, await yard.enqueue(fail.bind("snooze its key").options(limit="k")), "scheduled")
+    await reaches(yard, await yard.enqueue(fail.bind("own").options(limit="k")), "pending")
 
 
 async def test_a_child_that_dies_fails_only_its_attempt(yard, start_worker, hanging):
