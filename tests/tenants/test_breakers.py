@@ -185,7 +185,7 @@ async def test_a_worker_that_is_slow_to_write_failures_starts_no_more_meanwhile(
         raise ConnectionError
 
     await sql.execute(
-        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END $$;"
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END';"
         "CREATE TRIGGER slow BEFORE INSERT ON jobyard.tally EXECUTE FUNCTION slow()"
     )
     await yard.enqueue_many([fails.bind()] * 100)

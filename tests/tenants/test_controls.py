@@ -70,7 +70,7 @@ async def test_a_key_that_handlers_keep_pausing_gets_one_entry_a_minute(yard, st
         await stage.settle(*await stage.claim(), **snooze(10))
         await stage.wait(10)
     assert await stage.trail() == ["key.pause"] * 2
-    assert "Paused key hook for 10" in await run("audit", "list", "--via", "worker")
+    assert "Paused key hook for 10" in (await run("audit", "--via", "worker")).output
 
 
 async def test_a_handler_snoozes_its_whole_key_and_one_with_no_key_is_told(yard, start_worker, pool):
@@ -108,7 +108,7 @@ async def test_bad_figures_and_names_are_refused_and_change_nothing(yard, sql, r
         "queue mail --weight 2": "Only a tenant",
         "tenant acme --break-after 2": "Only a limit key",
     }.items():
-        assert why in await run("limits", "set", *words.split(), exits=1)
+        assert why in (await run("limits", "set", *words.split(), exits=1)).output
     for call, why in {
         "limit_tenant('acme', 'NaN')": "positive number",
         "limit_tenant(' ', 2)": "not empty",
@@ -174,7 +174,7 @@ async def test_python_sql_the_shell_and_http_control_alike(yard, sql, pool, run,
             "Resumed key acme/eu",
             "Removed the limit of tenant acme/eu",
         ]
-    assert "No unfinished job has this tenant" in await run("tenants", "pause", "Acme")
+    assert "No unfinished job has this tenant" in (await run("tenants", "pause", "Acme")).output
     await api.refused("PUT /admin/tenants/acme/limits", {"wieght": 3}, status=400)
     public = "SELECT has_function_privilege('public', oid, 'EXECUTE') FROM pg_proc WHERE proname = ANY ($1)"
     assert [may for (may,) in await sql.fetch(public, ["pause", "resume", "limit_tenant"])] == [False] * 3
