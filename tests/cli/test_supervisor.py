@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, Exemplar, GaugeMetricFam
 
 from jobyard.telemetry.merging import MergedMetrics
 from tests.support import eventually, fleet, free_port, reaches
+from tests.support.http_client import CLIENT_OPTIONS
 from tests.support.processes import alive
 
 
@@ -20,7 +21,7 @@ def supervise(spawn, url):
         port = free_port()
         usual = ("--processes=2", "--concurrency=1", "--lost-after=10m", "--shutdown-grace=10m")
         process = spawn("worker", target, *usual, f"--metrics-port={port}", *flags, url=url)
-        process.get = lambda path: httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False)
+        process.get = lambda path: httpx.get(f"http://127.0.0.1:{port}{path}", **CLIENT_OPTIONS)
         return process
 
     return start

@@ -4,11 +4,11 @@ import re
 import shlex
 import subprocess
 
-import httpx
 import psycopg
 
 from jobyard.processes.local_postgres import PrivateCluster
 from tests.support import eventually
+from tests.support.http_client import http_client
 
 TASKS = """
 import time
@@ -54,7 +54,7 @@ class Local:
 
     async def get(self, path):
         address = re.search(r"The console is at (\S+)", self.process.output)[1]
-        async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
+        async with http_client() as http:
             return (await http.get(address + path)).raise_for_status().text
 
     @property

@@ -9,6 +9,7 @@ import yaml
 
 from jobyard.values.parsers import duration
 from tests.support import eventually
+from tests.support.http_client import http_client
 from tests.support.processes import ROOT
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
@@ -51,7 +52,7 @@ def on_loopback(text, ports):
 
 async def answers(process, port, path):
     """Wait until the process answers a probe with success."""
-    async with httpx.AsyncClient(trust_env=False) as http:
+    async with http_client() as http:
 
         async def probe():
             assert process.poll() is None, process.output

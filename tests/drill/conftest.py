@@ -12,12 +12,12 @@ import re
 from datetime import timedelta
 from uuid import UUID
 
-import httpx
 import pytest
 
 from jobyard.incidents import watch
 from jobyard.store.connect.database import Database
 from jobyard_web.server import WebServer
+from tests.support.http_client import http_client
 from tests.support.receiver import Receiver
 
 _EARLIER = """
@@ -32,7 +32,7 @@ class Drill:
         self.receiver, self._sql = receiver, sql
         self.server = WebServer(Database.at(url), host="127.0.0.1", port=0, notify=receiver.url)
         self.backend = self.server._server.config.app.app.state.backend
-        self.http = httpx.AsyncClient(base_url=self.server.url, follow_redirects=True, trust_env=False, timeout=30)
+        self.http = http_client(base_url=self.server.url, follow_redirects=True)
 
     async def judge(self, lasting=timedelta(hours=1)):
         """The bodies of the notifications that are sent if the verdicts of this moment last so long.

@@ -1,7 +1,7 @@
-import httpx
 import pytest
 
 from tests.ojs.dialects import Caller
+from tests.support.http_client import http_client
 from tests.web.serving import database_up, http, server
 
 __all__ = ["database_up", "http", "server"]
@@ -14,7 +14,7 @@ async def caller(server):
 
     def make(url=server.url, **headers):
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        clients.append(httpx.AsyncClient(base_url=f"{url}/ojs/v1", headers=named, trust_env=False, timeout=30))
+        clients.append(http_client(base_url=f"{url}/ojs/v1", headers=named))
         return Caller(clients[-1])
 
     yield make

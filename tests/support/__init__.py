@@ -14,26 +14,32 @@ def seconds(count):
     return timedelta(seconds=count)
 
 
+def _rest(waited):
+    """A condition that is slow to come is asked about less often, which leaves the CPU to what it waits for."""
+    return asyncio.sleep(min(max(waited / 10, 0.01), 0.05))
+
+
 async def eventually(condition, patience=PATIENCE):
     """Wait for a function, plain or async, to return something true, and return that."""
-    deadline = time.monotonic() + patience
+    start = time.monotonic()
     while True:
         value = condition()
         if inspect.isawaitable(value):
             value = await value
         if value:
             return value
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > patience:
             raise AssertionError(f"Still {value!r} after {patience} s: {inspect.getsource(condition).strip()}")
-        await asyncio.sleep(0.01)
+        await _rest(waited)
 
 
 async def reaches(yard, sent, state, patience=PATIENCE):
     """Wait until a job is in the state, and return it."""
-    deadline = time.monotonic() + patience
+    start = time.monotonic()
     while (job := await yard.get(getattr(sent, "id", sent))).state != state:
-        assert time.monotonic() < deadline, f"{job} did not become {state}. Its errors: {job.errors}"
-        await asyncio.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < patience, f"{job} did not become {state}. Its errors: {job.errors}"
+        await _rest(waited)
     return job
 
 

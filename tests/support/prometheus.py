@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 import httpx
 
 from tests.support import eventually, free_port
+from tests.support.http_client import http_client
 from tests.support.processes import ROOT
 
 
@@ -45,7 +46,7 @@ async def prometheus(folder, *flags):
     address = f"127.0.0.1:{free_port()}"
     command = [_program("prometheus"), f"--web.listen-address={address}", f"--storage.tsdb.path={folder}/tsdb", *flags]
     log = folder / "prometheus.log"
-    async with httpx.AsyncClient(base_url=f"http://{address}", trust_env=False, timeout=30) as http:
+    async with http_client(base_url=f"http://{address}") as http:
         with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
 
             async def ready():

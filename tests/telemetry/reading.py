@@ -2,8 +2,9 @@
 
 import re
 
-import httpx
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.http_client import http_client
 
 OPEN_METRICS = {"Accept": "application/openmetrics-text; version=1.0.0"}
 
@@ -25,7 +26,7 @@ def parsed(text):
 
 
 async def get(address, path="/metrics", headers=None):
-    async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
+    async with http_client() as client:
         return await client.get(f"http://{address}{path}", headers=headers)
 
 

@@ -1,10 +1,10 @@
 """Fixtures for tests that talk to the web server, with or without a browser."""
 
-import httpx
 import pytest
 
 from jobyard.store.connect.database import Database
 from jobyard_web.server import WebServer
+from tests.support.http_client import http_client
 from tests.support.servers import run
 
 
@@ -18,7 +18,7 @@ def server(url):
 
 @pytest.fixture
 async def http(server):
-    async with httpx.AsyncClient(base_url=server.url, follow_redirects=True, trust_env=False, timeout=30) as client:
+    async with http_client(base_url=server.url, follow_redirects=True) as client:
         yield client
 
 

@@ -3,13 +3,13 @@
 import re
 import signal
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobyard.store.connect.database import Database
 from jobyard_web.server import WebServer
 from tests.operations.scenes import echo, fail, lock_group
+from tests.support.http_client import http_client
 
 
 async def scrape(client, base=""):
@@ -21,7 +21,7 @@ async def scrape(client, base=""):
 async def test_it_serves_until_a_signal_and_exits_cleanly(spawn, url, number):
     process = spawn("web", url=url, JOBYARD_PORT="0")
     await process.says("The console is at")
-    async with httpx.AsyncClient(trust_env=False) as client:
+    async with http_client() as client:
         assert (await client.get(re.search(r"http://\S+", process.output)[0] + "/ready")).json() == {"status": "ok"}
         process.send_signal(number)
         assert await process.exits() == 0
@@ -77,7 +77,7 @@ async def test_metrics_carry_a_workers_series(url, start_worker):
     server = WebServer(Database.at(url), host="localhost", port=0, collectors=[worker.metrics])
     server.start()
     try:
-        async with httpx.AsyncClient(trust_env=False) as client:
+        async with http_client() as client:
             assert (await scrape(client, server.url))["jobyard_jobs_started_total", "mail", "echo"] == 0
     finally:
         server.stop()
