@@ -1,14 +1,14 @@
 """What users store stays text, and another site's page cannot act."""
 
-import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from urllib.parse import urlencode
 
 from playwright.async_api import expect
 
 from tests.operations.scenes import echo, fail
 from tests.support import reaches
+from tests.support.mock_server import MockServer
 
 MARKUP = """"'></title></pre><marquee id="x">{{7*7}}</marquee>"""
 LARGE = 2**70 + 1
@@ -44,10 +44,8 @@ async def test_markup_stays_text_numbers_keep_their_digits_and_it_all_fits_a_pho
 async def test_a_form_on_another_site_changes_nothing(page, server, sql, tmp_path):
     form = f'<form method="post" action="{server.url}/queues/pause?queue=mail"><button>Go</button></form>'
     (tmp_path / "index.html").write_text(form)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
-        threading.Thread(target=other.serve_forever, daemon=True).start()
+    with MockServer(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
         await page.goto(f"http://127.0.0.1:{other.server_port}/")
-        other.shutdown()
         await page.get_by_role("button").click()
         await expect(page.locator("body")).to_contain_text("another site's page")
     assert await sql.fetchval("SELECT count(*) FROM jobyard.queue") == 0

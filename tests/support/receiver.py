@@ -2,10 +2,12 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.mock_server import MockServer
 
 
-class Receiver:
+class Receiver(MockServer):
     """`received` has the bodies that it accepted, and `requests` the path and headers of every try."""
 
     TOKEN = "Zk3vQ9xLw2Rt7YbN5cHd"
@@ -35,17 +37,12 @@ class Receiver:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/hooks/{self.TOKEN}"
+        super().__init__(Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/hooks/{self.TOKEN}"
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
+    def __exit__(self, *exception):
         self.answering.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__(*exception)
 
     def take(self):
         """What has come since the last call."""

@@ -3,25 +3,19 @@
 import gzip
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.mock_server import MockServer
 
 
-class Sentry(ThreadingHTTPServer):
+class Sentry(MockServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.dsn = f"http://public@127.0.0.1:{self.server_port}/1"
         self.events = []
         self.text = ""
         """All that it was sent, spans included."""
         self.lock = threading.Lock()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def of(self, job_id):
         return [event for event in self.events if event.get("tags", {}).get("job_id") == str(job_id)]
