@@ -1,5 +1,6 @@
 """Entry point of the command line. It finds the subcommands, and prints each of jobyard's errors as one line."""
 
+from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -58,5 +59,8 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION)
-def main() -> None:
+@click.pass_obj
+def main(once_loaded: Callable[[], None] | None) -> None:
     """Background jobs for Python on PostgreSQL. To look around, run: jobyard demo"""
+    if once_loaded:
+        once_loaded()
