@@ -1,5 +1,6 @@
 """An erasure takes what its question named, waits for running jobs, and leaves the rest sound."""
 
+import asyncio
 import html
 import json
 import logging
@@ -7,7 +8,7 @@ import threading
 
 import pytest
 
-from jobyard import InvalidInput, Limit, ResultTimeout, Unique, batch, chain, cron, job
+from jobyard import InvalidInput, Limit, ResultTimeout, SyncClient, Unique, WrongState, batch, chain, cron, job
 from jobyard.operations.audit import AuditCriteria, list_audit
 from jobyard.operations.bulk import get_bulk
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
@@ -88,7 +89,7 @@ async def test_it_spares_and_reports_jobs_that_came_or_changed_hands_after_the_c
     assert await sql.fetchval("SELECT jobyard.is_paused('tenant', 'acme')")
 
 
-async def test_groups_workflows_and_schedules_go_on(yard, sql, start_worker):
+async def test_groups_workflows_and_schedules_go_on(url, yard, sql, start_worker):
     @job("after", queue="later")
     async def after(ctx):
         return await ctx.parent_results()
@@ -103,7 +104,8 @@ async def test_groups_workflows_and_schedules_go_on(yard, sql, start_worker):
     await reaches(yard, await yard.schedules.run("daily"), "completed")
     await reaches(yard, (await yard.get_workflow(shared.id)).steps[2].job_id, "available")
 
-    assert await yard.erase(tenant="acme") == 6
+    with SyncClient(url) as blocking:
+        assert await asyncio.to_thread(blocking.erase, tenant="acme") == 6
     await start_worker(after, refund)
     await reaches(yard, backlog[-1], "completed")
     assert await yard.result(shared.id, timeout=seconds(30)) == [None]
@@ -133,6 +135,19 @@ async def test_a_stopped_erasure_forgets_the_name_and_says_what_is_left(yard, sq
     await bulk.stop(by, counted.id)
     assert (await get_bulk(by.pool, counted.id)).outcome == "Erased 500 jobs. on-call stopped it with 1 left."
     assert "acme" not in await sql.fetchval("SELECT bulk::text FROM jobyard.bulk")
+
+
+async def test_a_program_is_told_if_jobs_keep_arriving(yard, sql):
+    await sql.execute(
+        """CREATE FUNCTION arrive() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+               PERFORM jobyard.insert_jobs(json_build_array(json_build_object(
+                   'id', gen_random_uuid(), 'type', 'echo', 'queue', 'mail', 'args', '{}'::json, 'tenant', 'acme')));
+               RETURN NULL;
+           END $$;
+           CREATE TRIGGER arrive AFTER INSERT ON jobyard.bulk FOR EACH ROW EXECUTE FUNCTION arrive()"""
+    )
+    with pytest.raises(WrongState, match="Erased 2 jobs, but more with that tenant keep arriving"):
+        await yard.erase(tenant="acme")
 
 
 async def test_a_confirmed_action_keeps_neither_its_search_nor_the_error_of_its_cause(yard, sql, by):

@@ -53,7 +53,8 @@ _MEANINGS = {
     "cancel": "Waiting jobs do not run. Running ones are told to stop, and may still complete.",
     "delete": "The work is never done, and the arguments and errors are gone. This cannot be undone.",
     "erase": "Unfinished ones never run, and running ones are stopped first. Their arguments, results, errors, logs, "
-    "checkpoints and keys go from every table, as do the jobs that they make meanwhile. This cannot be undone.",
+    "checkpoints and keys go from every table, as do the jobs that they make meanwhile. The audit trail loses the "
+    "reasons of earlier actions on them. This cannot be undone.",
 }
 _FATES = {
     "running": "Told {} to stop, which may still complete.",

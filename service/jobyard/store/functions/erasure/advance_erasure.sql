@@ -3,7 +3,8 @@
 -- It goes through the counted jobs, waits for the running ones among them, and then takes what they have made since
 -- the count. Any other job that has come since is only reported.
 CREATE FUNCTION jobyard.advance_erasure(b jobyard.bulk) RETURNS double precision
-LANGUAGE plpgsql SET jit = off SET lock_timeout = '500ms' SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     beat constant double precision := 0.2;
     chosen uuid[];

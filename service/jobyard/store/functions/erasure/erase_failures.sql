@@ -1,7 +1,7 @@
 -- Takes these jobs' errors and reasons for snoozing out of the figures, the breakers, the pauses and the incidents.
 -- The counts stay. Figures do not say which job a text is from, so they lose every text that is equal to one of these.
 CREATE FUNCTION jobyard.erase_failures(ids uuid[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = on SET jit = off SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     types text[];
     crowded text[];  -- the types of jobs that have lost records of attempts, whose texts cannot be known

@@ -2,7 +2,8 @@
 -- table. While a job has a tenant or a key, that one's pause and limit stay. Returns how many jobs of the subject are
 -- left, up to 10,000. An erasure that was stopped is not `complete`, and takes out only the keys.
 CREATE FUNCTION jobyard.erase_names(b jobyard.bulk, complete boolean) RETURNS integer
-LANGUAGE plpgsql SET jit = off SET lock_timeout = '500ms' SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     remaining constant integer := (SELECT count(*) FROM (SELECT FROM jobyard.jobs_of(b.subject) LIMIT 10000) rest);
     keys constant text[] := ARRAY(
