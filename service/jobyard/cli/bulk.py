@@ -16,7 +16,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from jobyard.cli.operating import Report, action_command, confirm, limit_flag, operator_command, table, yes_flag
 from jobyard.errors import CallbackRan
 from jobyard.info import state_name
-from jobyard.operations.bulk import SKIPS, Action, Bulk, get_bulk, list_bulks, trial_jobs, unstopped_jobs
+from jobyard.operations.bulk import Action, Bulk, get_bulk, list_bulks, trial_jobs, unstopped_jobs
+from jobyard.operations.bulk_wording import SKIPS
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
 from jobyard.operations.questions import failure_of, line_for, named_by
 from jobyard.operations.reading import now

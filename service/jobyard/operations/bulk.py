@@ -1,4 +1,4 @@
-"""Bulk actions: their progress, and their wording."""
+"""Bulk actions: their questions, progress and reports."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, case, select, true
 
 from jobyard.errors import NotFound
 from jobyard.info import STATES
+from jobyard.operations.bulk_wording import AWAITED, FATES, HELD_UP, MEANINGS, NOT_ERASED, SKIPS, VERBS
 from jobyard.operations.criteria import JobCriteria
 from jobyard.operations.jobs import JobSummary, get_summaries
 from jobyard.operations.reading import PAGE_SIZE, among, fetch
@@ -22,48 +23,6 @@ from jobyard.values import checks
 
 Action: TypeAlias = Literal["retry", "run_now", "cancel", "delete", "erase"]
 
-VERBS = {
-    "retry": ("Retry", "Retried"),
-    "run_now": ("Run now", "Brought forward"),
-    "cancel": ("Cancel", "Cancelled"),
-    "delete": ("Delete", "Deleted"),
-    "erase": ("Erase", "Erased"),
-}
-SKIPS = {
-    "gone": "deleted, or past retention",
-    "completed": "already completed",
-    "active": "running by now",
-    "cancelled": "already cancelled",
-    "told": "already told to stop, and may still complete",
-    "failed_since": "failed again since you chose",
-    "retried": "already retried, or no dead letter",
-    "not_dead": "no dead letter",
-    "finished": "already finished",
-    "not_delayed": "neither scheduled nor backing off",
-    "not_failed": "neither failed nor cancelled",
-    "workflow_moved_on": "a step that its workflow has gone past",
-    "workflow_cancelled": "its workflow was cancelled",
-    "callback_ran": "its failure callback has run",
-    "untried": "the trial did not try its cause",
-    "replaced": "no longer has that tenant or tag",
-}
-_MEANINGS = {
-    "retry": "A finished job starts again from its first attempt. One that is backing off just stops waiting.",
-    "run_now": "Each becomes due at once, and its old due time is gone.",
-    "cancel": "Waiting jobs do not run. Running ones are told to stop, and may still complete.",
-    "delete": "The work is never done, and the arguments and errors are gone. This cannot be undone.",
-    "erase": "Unfinished ones never run, and running ones are stopped first. Their arguments, results, errors, logs, "
-    "checkpoints and keys go from every table, as do the jobs that they make meanwhile. The audit trail loses the "
-    "reasons of earlier actions on them. This cannot be undone.",
-}
-_FATES = {
-    "running": "Told {} to stop, which may still complete.",
-    "completed": "{} completed in spite of the cancel.",
-    "gone": "Told {} to stop, with an end that is past retention.",
-}
-_AWAITED = "It waits for {} to stop, and is not done before."
-_NOT_ERASED = "Told {} to stop, but did not erase them."
-_HELD_UP = "It waits for a job that another transaction has locked, and then goes on by itself."
 _NEWS_FOR = timedelta(hours=1)
 MOST_REMAINING = 10_000
 
@@ -185,7 +144,7 @@ class Bulk:
     def meaning(self) -> str:
         if self.action == "retry" and self.makeup["dead"] == self.total:
             return "Each starts again from its first attempt."
-        return _MEANINGS[self.action]
+        return MEANINGS[self.action]
 
     @property
     def warnings(self) -> list[str]:
@@ -233,13 +192,13 @@ class Bulk:
             return "It has not been confirmed, so nothing was changed."
         if self.state == "failed":
             return f"The trial failed, so the other {rest:,} were left alone." if rest else "The trial failed."
-        said = [_HELD_UP] if self.held_up and self.under_way else []
+        said = [HELD_UP] if self.held_up and self.under_way else []
         if self.state == "trial":
             tried = min(self.trial_size, self.total)
             return " ".join([*said, f"Trying {tried} first. The rest wait until all of those have completed."])
         if self.done or not self.unstopped:
             said.append(f"{self.past} {count(self.done, self.noun)}{' so far' if self.under_way else ''}.")
-        fates = _FATES if self.action != "erase" else {"running": _AWAITED if self.under_way else _NOT_ERASED}
+        fates = FATES if self.action != "erase" else {"running": AWAITED if self.under_way else NOT_ERASED}
         said += (fates[fate].format(count(len(ids), "running job")) for fate, ids in self.unstopped.items())
         if self.skipped:
             said.append(f"Skipped {'; '.join(f'{s.count:,}: {SKIPS[why]}' for why, s in self.skipped.items())}.")
@@ -308,7 +267,7 @@ async def _unstopped(pool: Pool, row: Row) -> dict[str, list[UUID]]:
     completed = (job.state == "completed") & (job.run_at <= row["ended_at"] if row["ended_at"] else true())
     fate = case((job.cancel_requested_at.is_not(None), "running"), (completed, "completed"))
     fates = dict(map(tuple, await fetch(pool, select(job.id, fate).where(among(job.id, ids)))))
-    found = {name: [UUID(bytes=each.bytes) for each in ids if fates.get(each, "gone") == name] for name in _FATES}
+    found = {name: [UUID(bytes=each.bytes) for each in ids if fates.get(each, "gone") == name] for name in FATES}
     return {name: jobs for name, jobs in found.items() if jobs}
 
 

@@ -28,7 +28,8 @@ from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
 from jobyard.errors import InvalidInput
 from jobyard.info import STATES, UNFINISHED, state_name
 from jobyard.operations.backlog import WAITS
-from jobyard.operations.bulk import VERBS, Action, Bulk, get_bulk
+from jobyard.operations.bulk import Action, Bulk, get_bulk
+from jobyard.operations.bulk_wording import VERBS
 from jobyard.operations.criteria import RANGES, DeadCriteria, JobCriteria
 from jobyard.operations.dead_letters import find_dead_letters, list_causes
 from jobyard.operations.jobs import find_jobs

@@ -7,7 +7,8 @@ from litestar import get, post
 from litestar.di import NamedDependency
 
 from jobyard.errors import DatabaseError, WrongState
-from jobyard.operations.bulk import SKIPS, VERBS, Action, Bulk, get_bulk, list_bulks, trial_jobs, unstopped_jobs
+from jobyard.operations.bulk import Action, Bulk, get_bulk, list_bulks, trial_jobs, unstopped_jobs
+from jobyard.operations.bulk_wording import SKIPS, VERBS
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
 from jobyard.operations.questions import named_by
 from jobyard.operations.selection import Subject, Ticked, count_bulk
