@@ -20,15 +20,15 @@ class WrongState(JobyardError):
 
 
 class CallbackRan(WrongState):
-    """A retry was refused, because the step's failure has been acted on by an `on_failure` callback.
+    """A retry was refused, because the step's failure has been acted on: by `on_failure`, or by the job that joined it.
 
-    Pass `despite_callback=True` to retry it all the same. What the callback did is not undone.
+    Pass `despite_callback=True` to retry it all the same. What was done about the failure is not undone.
     """
 
     def __init__(self, warning: str, remedy: str) -> None:
         super().__init__(warning, remedy)
         self.warning = warning
-        """It names the callback."""
+        """It names the callback or the job."""
 
     def __str__(self) -> str:
         return " ".join(self.args)
@@ -53,15 +53,15 @@ class SchemaMismatch(DatabaseError):
 
 
 class DuplicateJob(JobyardError):
-    """A job with `on_conflict="reject"` met another. Nothing was enqueued, and the transaction is usable."""
+    """A job or workflow with `on_conflict="reject"` met another. Nothing was enqueued; the transaction is usable."""
 
-    def __init__(self, existing_id: UUID) -> None:
-        super().__init__(existing_id)
+    def __init__(self, existing_id: UUID, kind: str = "Job") -> None:
+        super().__init__(existing_id, kind)
         self.existing_id = existing_id
 
     def __str__(self) -> str:
         return (
-            f"Job {self.existing_id} has the same unique key, so nothing was enqueued. "
+            f"{self.args[1]} {self.existing_id} has the same unique key, so nothing was enqueued. "
             "Wait for it, cancel it, or choose another on_conflict."
         )
 

@@ -29,7 +29,7 @@ class Enqueued:
     """What became of a request to enqueue."""
 
     id: UUID
-    """The job that will do the work: the new one, or the one that it met."""
+    """The job or workflow that will do the work: the new one, or the one that it met."""
     outcome: Literal["inserted", "duplicate", "replaced", "appended"] = "inserted"
 
     @property

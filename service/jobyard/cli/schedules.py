@@ -16,7 +16,7 @@ from jobyard.cli.operating import (
 from jobyard.info import state_name
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import now
-from jobyard.operations.schedules import MISSED, OVERLAP, explain, get_schedule, list_schedules, local, standing
+from jobyard.operations.schedules import MISSED, explain, get_schedule, list_schedules, local, overlap, standing
 from jobyard.operations.wording import END_REMOVED, relative
 from jobyard.schedule import ScheduleInfo
 from jobyard.store import schedules as store
@@ -69,13 +69,14 @@ async def show(pool: Pool, name: str) -> Report:
     lines = [
         f"Schedule {name} is {standing(found)}. {explain(found) or ''}".rstrip(),
         *([f"It resumes {local(found.paused_until, found.tz)}."] if found.paused_until else []),
-        f"Job: {found.type} {as_json(found.args, indent=0)} on {found.queue}",
+        *([f"Workflow: {found.workflow}"] if found.workflow else []),
+        f"{'First job' if found.workflow else 'Job'}: {found.type} {as_json(found.args, indent=0)} on {found.queue}",
         f"Missed ticks: {found.missed_runs:,}. {MISSED[found.missed]}{window}.",
-        f"Skipped ticks: {found.skipped_runs:,}. If a run is unfinished: {OVERLAP[found.overlap].lower()}.",
+        f"Skipped ticks: {found.skipped_runs:,}. If a run is unfinished: {overlap(found).lower()}.",
         f"Last success: {local(found.last_success_at, found.tz) if found.last_success_at else 'none'}",
         *_timetable(found),
         "",
-        *table(("run for", "state", "job"), runs, empty="It has made no runs yet."),
+        *table(("run for", "state", "workflow" if found.workflow else "job"), runs, empty="It has made no runs yet."),
     ]
     return Report(found, lines)
 
@@ -112,7 +113,7 @@ async def resume(by: Operator, name: str) -> Report:
 async def run(by: Operator, name: str) -> Report:
     """Make a run now, and leave the cadence alone."""
     sent = await store.run_now(by, name)
-    line = f"Job {sent.id} has the same unique key, and stands in." if sent.duplicate else f"Enqueued {sent.id}."
+    line = f"{sent.id} has the same unique key, and stands in." if sent.duplicate else f"Enqueued {sent.id}."
     return Report({"schedule": name, "id": sent.id, "duplicate": sent.duplicate}, [line])
 
 

@@ -38,6 +38,11 @@ OVERLAP = {
 }
 
 
+def overlap(schedule: ScheduleInfo) -> str:
+    """What a tick does if a run is unfinished. It overtakes no workflow."""
+    return "Skip the tick" if schedule.workflow and schedule.overlap == "skip" else OVERLAP[schedule.overlap]
+
+
 def standing(schedule: ScheduleInfo) -> str:
     """Its status, or `late` if it ought to have fired and has not."""
     return "late" if schedule.status == "active" and schedule.overdue > GRACE.total_seconds() else schedule.status

@@ -15,6 +15,7 @@ from jobyard.schedule.expression import parse
 from jobyard.schedule.rule import NextTime, Rule, interval_seconds
 from jobyard.schedule.wall_clock import zone
 from jobyard.values import checks
+from jobyard.workflow import Step, calls_in, with_calls
 
 Missed: TypeAlias = Literal["run_once", "skip", "backfill"]
 Overlap: TypeAlias = Literal["skip", "allow", "queue", "cancel"]
@@ -46,11 +47,11 @@ class ScheduleOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Schedule:
-    """A named rule that creates jobs: an immutable value, made by `cron`, `every` or `custom`."""
+    """A named rule that creates jobs or workflows: an immutable value, made by `cron`, `every` or `custom`."""
 
     name: str
     rule: Rule
-    call: Call
+    call: Step
     function: NextTime | None
     missed: Missed
     window: timedelta | None
@@ -58,14 +59,18 @@ class Schedule:
     expires_after: timedelta | None
     tags: tuple[str, ...]
 
-    def call_with(self, default_queue: str | None) -> Call:
-        """The call, on `default_queue` if neither it nor its job type names a queue."""
-        if default_queue and "queue" not in self.call.effective_options:
-            return self.call.options(queue=default_queue)
-        return self.call
+    def call_with(self, default_queue: str | None) -> Step:
+        """The call or the workflow, with `default_queue` wherever neither a call nor its job type names a queue."""
+
+        def placed(call: Call) -> Call:
+            return (
+                call.options(queue=default_queue) if default_queue and "queue" not in call.effective_options else call
+            )
+
+        return with_calls(self.call, placed)
 
 
-def cron(name: str, expression: str, call: Call, **options: Unpack[ScheduleOptions]) -> Schedule:
+def cron(name: str, expression: str, call: Step, **options: Unpack[ScheduleOptions]) -> Schedule:
     """Enqueue `call` whenever the wall clock matches: five fields, six with the second first, or `@daily`."""
     return _schedule(name, call, options, lambda: {"cron": parse(expression).text})
 
@@ -73,7 +78,7 @@ def cron(name: str, expression: str, call: Call, **options: Unpack[ScheduleOptio
 def every(
     name: str,
     interval: timedelta,
-    call: Call,
+    call: Step,
     *,
     since: Literal["start", "finish"] = "start",
     **options: Unpack[ScheduleOptions],
@@ -90,7 +95,7 @@ def every(
 
 
 def custom(
-    name: str, next_time: NextTime, call: Call, *, words: str | None = None, **options: Unpack[ScheduleOptions]
+    name: str, next_time: NextTime, call: Step, *, words: str | None = None, **options: Unpack[ScheduleOptions]
 ) -> Schedule:
     """Enqueue `call` at the times that a function gives. Only a worker can declare such a schedule.
 
@@ -114,7 +119,7 @@ def schedule_name(value: object) -> str:
 
 def _schedule(
     name: str,
-    call: Call,
+    call: Step,
     options: ScheduleOptions,
     rule: Callable[[], dict[str, Any]],
     function: NextTime | None = None,
@@ -127,13 +132,16 @@ def _schedule(
 
 
 def _checked(
-    name: str, call: Call, options: ScheduleOptions, rule: dict[str, Any], function: NextTime | None
+    name: str, call: Step, options: ScheduleOptions, rule: dict[str, Any], function: NextTime | None
 ) -> Schedule:
     for option in options:
         checks.choice(option, "An option", ScheduleOptions.__annotations__)
-    if not isinstance(call, Call):
+    if not isinstance(call, Step):
         raise InvalidInput(f"It needs a call, not a {type(call).__name__}. Make one with your_job.bind(...).")
-    if call.effective_options.get("run_at") or call.effective_options.get("expires_at"):
+    of_calls = [each.effective_options for each in calls_in(call)]
+    if not of_calls:
+        raise InvalidInput("Its workflow has no job. Give it at least one.")
+    if any(each.get("run_at") or each.get("expires_at") for each in of_calls):
         raise InvalidInput("run_at and expires_at would be the same for every run. Use delay or expires_after.")
 
     start_at, end_at = (
@@ -156,7 +164,7 @@ def _checked(
         raise InvalidInput(f"It has {len(tags):,} tags, and the limit is {_MAX_TAGS}.")
 
     timed = Rule(**rule, tz=zone(options.get("tz", "UTC")).key, start_at=start_at, end_at=end_at)
-    delay = call.effective_options.get("delay")
+    delay = max(each.get("delay") or timedelta(0) for each in of_calls)
     if delay and overlap in ("skip", "cancel") and delay.total_seconds() >= _shortest_gap(timed):
         raise InvalidInput(
             f"The call's delay lasts until the next tick, so overlap={overlap!r} would drop runs. "

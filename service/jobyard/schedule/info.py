@@ -20,9 +20,10 @@ _TIMES_SHOWN = 5
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A job that a schedule made. It is remembered after the job itself has been pruned or deleted."""
+    """A job or a workflow that a schedule made. It is remembered after that has been pruned or deleted."""
 
     job_id: UUID
+    """The workflow's, if it is one."""
     intended_at: datetime
     fired_at: datetime
     manual: bool
@@ -31,6 +32,8 @@ class Run:
     """None while it is unfinished, and for a dead letter that was deleted."""
     kept: bool
     """Whether the job can still be looked up."""
+    is_workflow: bool
+    """Then it is `pending` until its turn, `active` while any of it can run, and `discarded` if it has failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +58,8 @@ class ScheduleInfo:
     """When a pause ends by itself."""
     paused_by: str | None
     pause_reason: str | None
+    workflow: str | None
+    """If its call is a workflow, that in a few words. `type`, `queue`, `args` and `meta` are then its first job's."""
     type: str
     queue: str
     tags: tuple[str, ...]
@@ -128,7 +133,7 @@ class ScheduleInfo:
 
 _COPIED = (
     *("name", "type", "queue", "missed", "overlap", "in_code", "rescheduled", "created_at"),
-    *("paused_by", "pause_reason", "secrets"),
+    *("paused_by", "pause_reason", "secrets", "workflow"),
     *("last_success_at", "overdue", "lateness", "fired_runs", "missed_runs", "skipped_runs"),
 )
 

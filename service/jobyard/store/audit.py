@@ -26,7 +26,7 @@ _OF_JOBS = """
 _OF_NEW_JOB = """
     SELECT job -> 'args' AS args, job -> 'meta' AS meta,
            jobyard.secret_paths(job ->> 'type', job -> 'options') AS secrets
-    FROM {}"""
+    FROM json_array_elements({}) given (job)"""
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,11 @@ class Operator:
         return await self.about_jobs("SELECT $1::uuid", checks.job_id(job_id))
 
     async def about_schedule(self, name: str) -> "Operator":
-        return await self._knowing(_OF_NEW_JOB.format("jobyard.schedule WHERE name = $1"), name)
+        jobs = "(SELECT coalesce(workflow -> 'jobs', json_build_array(job)) FROM jobyard.schedule WHERE name = $1)"
+        return await self._knowing(_OF_NEW_JOB.format(jobs), name)
 
-    async def about_new_job(self, job: object) -> "Operator":
-        return await self._knowing(
-            _OF_NEW_JOB.format("(SELECT $1::json) given (job)"), msgspec.json.encode(job).decode()
-        )
+    async def about_new_job(self, *jobs: object) -> "Operator":
+        return await self._knowing(_OF_NEW_JOB.format("$1::json"), msgspec.json.encode(jobs).decode())
 
     async def _knowing(self, query: str, *args: object) -> "Operator":
         if self.reason is None:

@@ -26,6 +26,7 @@ EnqueueMiddleware: TypeAlias = Callable[[list[Call]], AbstractContextManager[obj
 
 MAX_BYTES = 256 * 1024 * 1024
 _ENVELOPE_BYTES = 128
+_WORKFLOW_STATES = {"completed": "completed", "cancelled": "cancelled", "discarded": "failed"}
 
 
 class NewStep(msgspec.Struct, omit_defaults=True, gc=False):
@@ -42,10 +43,27 @@ class NewStep(msgspec.Struct, omit_defaults=True, gc=False):
     queue: str | None = None
 
 
-class NewWorkflow(msgspec.Struct):
+class NewWorkflow(msgspec.Struct, omit_defaults=True):
+    """Mirrors the SQL type `new_workflow`."""
+
     id: UUID
     name: str | None
     steps: list[NewStep]
+    unique_key: str | None = None
+    unique_period: float | None = None
+    unique_states: list[str] | None = None
+    on_conflict: str | None = None
+
+
+def _new_workflow(new_id: UUID, tree: Tree[Leaf]) -> NewWorkflow:
+    flow = NewWorkflow(new_id, tree.name, [])
+    if unique := tree.unique:
+        flow.unique_key, flow.on_conflict = unique.key, unique.on_conflict
+        flow.unique_period = unique.period.total_seconds() if unique.period else None
+        # Unlike a dead letter, a failed workflow is unfinished: some of it is done, and a retry does the rest.
+        states = unique.states or (*unique.counted_states, "discarded")
+        flow.unique_states = sorted({_WORKFLOW_STATES.get(state, "running") for state in states})
+    return flow
 
 
 class BaseBatch(ABC, Generic[Leaf]):
@@ -62,7 +80,7 @@ class BaseBatch(ABC, Generic[Leaf]):
         """For each item, its job's place or its workflow's id."""
         for item in items:
             if isinstance(item, Tree):
-                flow = NewWorkflow(next(self._ids), item.name, [])
+                flow = _new_workflow(next(self._ids), item)
                 self.workflows.append(flow)
                 self._items.append(flow.id)
                 self._lay_out(flow, item, None, None)
@@ -83,27 +101,35 @@ class BaseBatch(ABC, Generic[Leaf]):
 
     def results(self, conflicts: Sequence[Row]) -> list[Enqueued]:
         """One for each item, from the rows that `enqueue_jobs` returned."""
-        met = {}
+        met: dict[int | UUID, Enqueued] = {}
         for place, existing, outcome in conflicts:
+            if outcome == "rejected" and place < 0:
+                raise DuplicateJob(UUID(existing), "Workflow")
             if outcome == "rejected":
                 job = self.jobs[place - 1]
                 process_metrics.enqueues.get(job.queue, job.type).deduplicated += 1
                 raise DuplicateJob(UUID(existing))
-            met[place - 1] = Enqueued(UUID(existing), outcome)
+            met[place - 1 if place > 0 else self.workflows[-place - 1].id] = Enqueued(UUID(existing), outcome)
         self.count(met)
         return [
-            Enqueued(item) if isinstance(item, UUID) else met.get(item) or Enqueued(cast(UUID, self.jobs[item].id))
+            met.get(item) or Enqueued(item if isinstance(item, UUID) else cast(UUID, self.jobs[item].id))
             for item in self._items
         ]
 
-    def count(self, met: Container[int]) -> None:
-        """Once it has been sent. `met` has the places of the jobs that met another with their unique key."""
+    @property
+    def conflict_policies(self) -> set[str]:
+        """The `on_conflict` of whatever in it is unique."""
+        of_jobs = {job.on_conflict for job in self.jobs if job.on_conflict}
+        return of_jobs | {flow.on_conflict for flow in self.workflows if flow.on_conflict}
+
+    def count(self, met: Container[int | UUID | None]) -> None:
+        """Once it has been sent. `met` has the places of the jobs, and the ids of the workflows, that were duplicates."""
         queue = job_type = None
         for place, job in enumerate(self.jobs):
             if job.type != job_type or job.queue != queue:
                 queue, job_type = job.queue, job.type
                 counts = process_metrics.enqueues.get(queue, job_type)
-            if place in met:
+            if place in met or job.workflow_id in met:
                 counts.deduplicated += 1
             else:
                 counts.enqueued += 1
@@ -163,7 +189,7 @@ class BaseBatch(ABC, Generic[Leaf]):
             if job.on_conflict:
                 raise InvalidInput(
                     f"{job.type} is unique, but a workflow's step needs a job of its own. "
-                    "Use .options(unique=False) there."
+                    "Use .options(unique=False) there, and give the key to the whole workflow or to the job that joins."
                 )
             step.job_id, step.type, step.queue = job.id, job.type, job.queue
             job.workflow_id, job.step, job.waits_for = flow.id, step.step, "workflow"

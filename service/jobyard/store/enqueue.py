@@ -28,4 +28,4 @@ async def enqueue_within(conn: object, schema: str, batch: Batch) -> list[Enqueu
 
 def deadline_for(batch: BaseBatch[Any], size: int) -> float:
     # A unique job waits for any open transaction that has enqueued the same key.
-    return DEADLINE + size / _BYTES_A_SECOND + (60 if any(job.on_conflict for job in batch.jobs) else 0)
+    return DEADLINE + size / _BYTES_A_SECOND + (60 if batch.conflict_policies else 0)

@@ -27,6 +27,10 @@ def batch_to_join(name: str, item: object, parent: Row | None) -> Batch:
     if not isinstance(item, Step):
         raise not_enqueueable(item)
     flow = item if isinstance(item, Workflow) else Workflow("chain", (item,))
+    if flow.unique:
+        raise InvalidInput(
+            "A join needs a workflow of its own, so it cannot be unique. Make the job that joins unique."
+        )
     batch = Batch([flow], following=parent)
     batch.workflows[0].name = flow.name or name
     return batch

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -11,22 +11,34 @@ import msgspec
 
 from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.info import Enqueued
+from jobyard.job import Call
 from jobyard.schedule.declare import Schedule, schedule_name
 from jobyard.schedule.info import ScheduleInfo
 from jobyard.schedule.plan import Due, Plan
 from jobyard.schedule.rule import Rule, read_rule
 from jobyard.schedule.wall_clock import zone
 from jobyard.store.audit import Operator
+from jobyard.store.batch import Batch, NewWorkflow
 from jobyard.store.connect.database import Pool
 from jobyard.store.new_job import NewJob, describe, new_ids
 from jobyard.values import checks
 from jobyard.values.stored_options import NO_OPTIONS
+from jobyard.workflow import Workflow
 
 _PAGE = 500
+_OF_A_JOB = "(SELECT {} FROM jobyard.schedule WHERE name = $1 AND workflow IS NULL)"
 _REPORT = """
     SELECT r.*, jobyard.schedule_position(r.name) AS position, jobyard.recent_runs(r.name) AS runs,
            jobyard.last_success(r.name) AS last_success_at
     FROM ({}) r"""
+
+
+class StoredWorkflow(msgspec.Struct):
+    """Mirrors the column `workflow`. Each run gives it ids of its own."""
+
+    summary: str
+    plan: NewWorkflow
+    jobs: list[NewJob]
 
 
 class Definition(msgspec.Struct, kw_only=True):
@@ -35,6 +47,8 @@ class Definition(msgspec.Struct, kw_only=True):
     name: str
     rule: Rule
     job: NewJob
+    workflow: StoredWorkflow | msgspec.UnsetType = msgspec.UNSET
+    """Left out for a job, so that the digest is what it always was."""
     missed: str = "run_once"
     backfill_window: float | None = None
     overlap: str = "skip"
@@ -47,16 +61,31 @@ def define(schedule: Schedule, default_queue: str | None) -> Definition:
     """Raises `InvalidInput` if the call's options contradict one another."""
     if not isinstance(schedule, Schedule):
         raise InvalidInput(f"A {type(schedule).__name__} is not a schedule. Make one with cron(...) or every(...).")
+    call = schedule.call_with(default_queue)
+    workflow = msgspec.UNSET if isinstance(call, Call) else _stored(call, schedule.name)
     return Definition(
         name=schedule.name,
         rule=schedule.rule,
-        job=describe(schedule.call_with(default_queue)),
+        job=workflow.jobs[0] if workflow else describe(cast(Call, call)),
+        workflow=workflow,
         missed=schedule.missed,
         backfill_window=schedule.window.total_seconds() if schedule.window else None,
         overlap=schedule.overlap,
         expires_after=schedule.expires_after.total_seconds() if schedule.expires_after else None,
         tags=schedule.tags,
     )
+
+
+def _stored(flow: Workflow, default_name: str) -> StoredWorkflow:
+    batch = Batch([flow])
+    batch.describe()
+    plan, jobs = batch.workflows[0], batch.jobs
+    plan.id, plan.name = UUID(int=0), flow.name or default_name
+    for step in plan.steps:
+        step.job_id = None
+    for job in jobs:
+        job.id = job.workflow_id = job.parent_id = None
+    return StoredWorkflow(f"{flow.kind} of {len(jobs):,} job{'s' * (len(jobs) > 1)}", plan, jobs)
 
 
 async def save(by: Operator, definition: Definition) -> None:
@@ -66,7 +95,7 @@ async def save(by: Operator, definition: Definition) -> None:
             "Declare it in the worker: Worker(schedules=[...])."
         )
     call = "jobyard.save_schedule(json_populate_record(NULL::jobyard.schedule_definition, $1))"
-    by = await by.about_new_job(definition.job)
+    by = await by.about_new_job(*(definition.workflow.jobs if definition.workflow else [definition.job]))
     await by.act("schedule.save", definition.name, call, _json(definition))
 
 
@@ -78,14 +107,19 @@ async def declare(pool: Pool, worker_id: int, definitions: Sequence[Definition])
 
 
 def _digest(definition: Definition) -> str:
+    own = msgspec.structs.replace(definition, job=_without_its_type(definition.job))
+    if own.workflow:
+        own.workflow = msgspec.structs.replace(own.workflow, jobs=list(map(_without_its_type, own.workflow.jobs)))
+    return hashlib.sha256(msgspec.json.encode(own, order="sorted")).hexdigest()
+
+
+def _without_its_type(job: NewJob) -> NewJob:
     # What comes from the job type is no part of a schedule: a new parameter must not make it another one.
-    options = (definition.job.options or NO_OPTIONS).copy()
+    options = (job.options or NO_OPTIONS).copy()
     options.pop("defaults", None)
     options.pop("declared", None)
     options.pop("secrets", None)
-    job = msgspec.structs.replace(definition.job, options=options or None, unique_formerly=None)
-    own = msgspec.structs.replace(definition, job=job)
-    return hashlib.sha256(msgspec.json.encode(own, order="sorted")).hexdigest()
+    return msgspec.structs.replace(job, options=options or None, unique_formerly=None)
 
 
 class Look(NamedTuple):
@@ -195,16 +229,17 @@ async def run_now(by: Operator, name: str, *, seen: datetime | None = None) -> E
         "jobyard.run_schedule($1, $2, $3)",
         *(name, next(new_ids()), seen),
         changed="outcome NOT IN ('just_run', 'overlaps', 'rejected', 'duplicate')",
-        jobs="ARRAY[id]",
-        found="(SELECT jsonb_build_object('jobs', 1, 'queue', job -> 'queue') FROM jobyard.schedule WHERE name = $1)",
+        jobs=_OF_A_JOB.format("ARRAY[id]"),
+        found=f"""coalesce({_OF_A_JOB.format("jsonb_build_object('jobs', 1, 'queue', job -> 'queue')")},
+                           jsonb_build_object('workflow', id))""",
     )
     if outcome is None:
         raise _not_found(name)
     if outcome == "just_run":
-        raise WrongState(f"Schedule {name} has just been run by hand, as job {job_id}. No second run was made.")
+        raise WrongState(f"Schedule {name} has just been run by hand, as {job_id}. No second run was made.")
     if outcome == "overlaps":
         raise WrongState(
-            f"Schedule {name} skips a run while another is unfinished, and job {job_id} is. Wait for it, or cancel it."
+            f"Schedule {name} skips a run while another is unfinished, and {job_id} is. Wait for it, or cancel it."
         )
     return Enqueued(UUID(bytes=job_id.bytes), "duplicate" if outcome == "rejected" else outcome)
 

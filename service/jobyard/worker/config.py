@@ -16,6 +16,7 @@ from jobyard.telemetry.environment import service_version
 from jobyard.values.notify_urls import NotifyUrl
 from jobyard.worker.flags import FlagFunction
 from jobyard.worker.handler import Handler
+from jobyard.workflow import calls_in
 
 log = logging.getLogger("jobyard")
 
@@ -123,7 +124,7 @@ def _check_flags(forbidden: Sequence[str] | FlagFunction | None, handlers: Mappi
 
 
 def _own_queues(handlers: Mapping[str, Handler], schedules: Sequence[Schedule], for_schedules: str | None) -> list[str]:
-    calls = [each.call_with(for_schedules) for each in schedules if each.call.type in handlers]
+    calls = [call for each in schedules for call in calls_in(each.call_with(for_schedules)) if call.type in handlers]
     return [
         *(handler.job.queue for handler in handlers.values()),
         *(call.effective_options.get("queue", DEFAULT_QUEUE) for call in calls),

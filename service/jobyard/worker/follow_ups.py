@@ -18,5 +18,5 @@ def checked_follow_up(item: Enqueueable) -> Step:
 
 
 def refuse_rejection(batch: Batch) -> None:
-    if any(job.on_conflict == "reject" for job in batch.jobs):
+    if "reject" in batch.conflict_policies:
         raise InvalidInput("A follow-up cannot use on_conflict='reject': nobody would be there to hear. Use 'ignore'.")

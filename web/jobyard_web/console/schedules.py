@@ -53,7 +53,7 @@ async def run(view: NamedDependency[View]) -> Html:
     name = view.required("name")
     sent = await store.run_now(await view.operator(), name, seen=view.seen)
     if sent.duplicate:
-        return view.done(f"Job {sent.id} has the same unique key, and stands in for a run of {name}.")
+        return view.done(f"{sent.id} has the same unique key, and stands in for a run of {name}.")
     return view.done(f"Enqueued a run of {name}.")
 
 

@@ -1,16 +1,20 @@
 """Parser for a workflow in a request, given as a tree or as a graph."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta
 from typing import Literal, TypeAlias
 
 import msgspec
 
 from jobyard.store.new_job import NewJob
+from jobyard.unique import Unique
+from jobyard.values import checks
 from jobyard.workflow import MAX_NESTING, Tree
 from jobyard_web.ojs import graph, values
 from jobyard_web.ojs.envelope import Incoming, read_template
 from jobyard_web.ojs.errors import invalid, too_large, unsupported
-from jobyard_web.ojs.messages import Options, StepRequest, WorkflowRequest
+from jobyard_web.ojs.messages import Options, StepRequest, WorkflowRequest, WorkflowUnique
 
 Part: TypeAlias = NewJob | Tree[NewJob]
 
@@ -21,12 +25,17 @@ class Blueprint:
     def __init__(self, body: bytes) -> None:
         self.jobs: list[Incoming] = []
         self._parts = 0
-        self.workflow = self._workflow(body, "", None, 1)
+        self._unique: Unique | None = None
+        self.workflow = replace(self._workflow(body, "", None, 1), unique=self._unique)
 
     def _workflow(self, raw: bytes | msgspec.Raw, field: str, options: Options | None, depth: int) -> Tree[NewJob]:
         if depth > MAX_NESTING:
             raise invalid(field, f"Workflows nest at most {MAX_NESTING} deep.")
         asked = values.decode(raw, WorkflowRequest, field)
+        if asked.unique and depth > 1:
+            raise invalid(f"{field}.unique", "Only the outermost workflow can be unique.")
+        if asked.unique:
+            self._unique = _policy(asked.unique)
         options = asked.options or options
         wants_steps = asked.type in ("chain", None)
         name = "steps" if not asked.jobs and (asked.steps or wants_steps) else "jobs"
@@ -95,6 +104,13 @@ class Blueprint:
             incoming.job.options.pop("discard", None)
         self.jobs.append(incoming)
         return incoming
+
+
+def _policy(asked: WorkflowUnique) -> Unique:
+    key = values.checked("unique.key", lambda given: checks.key(given, "The unique key"), asked.key)
+    seconds = None if asked.period is None else values.seconds(asked.period, "unique.period", zero=False)
+    period = None if seconds is None else timedelta(seconds=seconds)
+    return Unique(key, period=period, states=asked.states, on_conflict=asked.on_conflict)
 
 
 def _tie(

@@ -127,6 +127,15 @@ class BatchRequest(Struct):
     jobs: Jobs
 
 
+class WorkflowUnique(Struct):
+    """No second workflow with this key starts while one is unfinished."""
+
+    key: Name
+    period: Duration | None = None
+    states: Annotated[list[State], Meta(min_length=1, max_length=100)] | None = None
+    on_conflict: Literal["reject", "ignore"] = "reject"
+
+
 class WorkflowRequest(Struct):
     """A chain, a group or a batch. With no type, its steps are a graph."""
 
@@ -136,6 +145,7 @@ class WorkflowRequest(Struct):
     jobs: Jobs = _absent()
     callbacks: dict[Literal["on_success", "on_failure", "on_complete"], OneJob] | None = None
     options: Options | None = None
+    unique: WorkflowUnique | None = None
 
 
 class StepRequest(Struct):

@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from jobyard.errors import NotFound
 from jobyard.info import StepInfo
 from jobyard.operations.job_rows import get_rows
 from jobyard.store import workflows
@@ -20,10 +21,18 @@ _COPIED = ("depends_on", "result", "started_at", "completed_at")
 
 @routes.on("POST /workflows", takes=WorkflowRequest, gives="WorkflowReply")
 async def create(request: Request) -> Reply:
-    """Start a chain, a group, a batch or a graph of up to 10,000 steps, all or nothing."""
+    """Start a chain, a group, a batch or a graph of up to 10,000 steps, all or nothing.
+
+    If its unique policy ignores it, the reply is 200 with the workflow that it met.
+    """
     plan = Blueprint(request.body)
     [made], accepted = await request.api.intake.take(plan.jobs, len(request.body), request.headers, plan.workflow)
     location = {"Location": f"{request.root}{PREFIX}/workflows/{made.id}"}
+    if made.duplicate:
+        try:
+            return Reply(await _shown(request, made.id, deduplicated=True), 200, location)
+        except NotFound:  # A period may be longer than retention.
+            return Reply(render.dual({"id": str(made.id), "state": "completed", "deduplicated": True}, "workflow"))
     return Reply(await _shown(request, made.id), 201, location | warning_headers(accepted))
 
 
@@ -40,7 +49,7 @@ async def cancel(request: Request) -> Reply:
     return await get(request)
 
 
-async def _shown(request: Request, workflow_id: UUID) -> dict[str, Any]:
+async def _shown(request: Request, workflow_id: UUID, **more: object) -> dict[str, Any]:
     flow = await workflows.get_workflow(request.pool, workflow_id)
     kind = flow.steps[0].kind
     # A batch's members are the children of its first step. Whatever else is below it belongs to callbacks.
@@ -66,7 +75,7 @@ async def _shown(request: Request, workflow_id: UUID) -> dict[str, Any]:
         },
         "steps": [_step(n, step, step.job_id and rows.get(step.job_id), request) for n, step in enumerate(jobs)],
     }
-    return render.dual(fields, "workflow")
+    return render.dual(fields | more, "workflow")
 
 
 def _step(index: int, step: StepInfo, row: Row, request: Request) -> dict[str, Any]:

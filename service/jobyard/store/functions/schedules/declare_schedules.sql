@@ -27,7 +27,8 @@ BEGIN
         END IF;
         IF why IS NULL AND s.digest = d.digest THEN
             -- The digest leaves out what the job brings from its type, which may have changed.
-            UPDATE jobyard.schedule SET job = d.job WHERE name = d.name AND job::text <> d.job::text;
+            UPDATE jobyard.schedule SET job = d.job, workflow = d.workflow
+            WHERE name = d.name AND concat(job, workflow) <> concat(d.job, d.workflow);
         END IF;
         IF why IS NOT NULL OR s.digest = d.digest THEN
             PERFORM jobyard.wake_schedule(d.name);

@@ -13,7 +13,7 @@ BEGIN
     IF soonest <= now THEN
         SELECT json_agg(s) INTO due FROM (
             SELECT name, revision, rule, jobyard.schedule_position(name) AS position, custom, undeclared, missed,
-                   backfill_window AS window, octet_length(job::text) AS job_bytes
+                   backfill_window AS window, octet_length(coalesce(workflow, job)::text) AS job_bytes
             FROM jobyard.schedule, LATERAL (
                 SELECT rule ->> 'custom' IS NOT NULL AS custom,
                        digest IS NOT NULL AND count(*) = 0 AS undeclared, bool_or(worker_id = of_worker) AS own

@@ -2,7 +2,8 @@
 -- still tells of the same stretch of failures. Then it goes to history, so that a schedule which fails every second
 -- for a week leaves one dead letter.
 --
--- Where every tick must be done, each run stays. So does one that locks its group or holds producers' items.
+-- Where every tick must be done, each run stays. So does one that locks its group or holds producers' items,
+-- and so does a workflow's step.
 CREATE FUNCTION jobyard.keep_one_dead_letter(run uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -10,7 +11,8 @@ DECLARE
 BEGIN
     SELECT j.schedule, j.reason, s.dead_letter AS earlier INTO dead
     FROM jobyard.live_job j JOIN jobyard.schedule s ON s.name = j.schedule
-    WHERE j.id = run AND s.overlap IN ('skip', 'cancel') AND NOT j.lock_on_failure AND j.options ->> 'items' IS NULL;
+    WHERE j.id = run AND s.overlap IN ('skip', 'cancel') AND NOT j.lock_on_failure AND j.options ->> 'items' IS NULL
+      AND j.workflow_id IS NULL;
     IF NOT FOUND THEN
         RETURN;
     ELSIF EXISTS (

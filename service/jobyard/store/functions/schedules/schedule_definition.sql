@@ -3,6 +3,7 @@ CREATE TYPE jobyard.schedule_definition AS (
     name text,
     rule jsonb,
     job json,
+    workflow json,
     missed text,
     backfill_window double precision,
     overlap text,

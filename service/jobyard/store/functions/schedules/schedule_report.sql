@@ -5,7 +5,7 @@ RETURNS TABLE (
     missed text, backfill_window double precision, overlap text, created_at timestamptz, fired_runs bigint,
     missed_runs bigint, skipped_runs bigint, in_code boolean, rescheduled boolean, resumes_at timestamptz,
     overdue double precision, lateness double precision, declared_rule jsonb, paused_by text, pause_reason text,
-    secrets jsonb)
+    secrets jsonb, workflow text)
 LANGUAGE sql STABLE AS $$
     SELECT name, status, CASE WHEN status = 'broken' THEN problem END AS problem, rule,
            job ->> 'type' AS type, job ->> 'queue' AS queue, job -> 'args' AS args, job -> 'meta' AS meta,
@@ -15,7 +15,7 @@ LANGUAGE sql STABLE AS $$
            overdue, coalesce(nullif(overdue, 0), last_lateness) AS lateness, declared_rule,
            CASE WHEN status = 'paused' THEN paused_by END AS paused_by,
            CASE WHEN status = 'paused' THEN pause_reason END AS pause_reason,
-           jobyard.secret_paths(job ->> 'type', job -> 'options') AS secrets
+           jobyard.secret_paths(job ->> 'type', job -> 'options') AS secrets, workflow ->> 'summary' AS workflow
     FROM jobyard.schedule s,
     LATERAL (SELECT (declared_rule IS NOT NULL OR deleted) AND NOT EXISTS (
         SELECT FROM jobyard.schedule_declaration d JOIN jobyard.worker w ON w.id = d.worker_id

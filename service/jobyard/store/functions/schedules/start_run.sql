@@ -1,5 +1,5 @@
--- Makes one job for a schedule that the caller has locked. `outcome` is 'inserted', what its unique policy
--- did, or 'overlaps'; `id` is the new job or the one that it met. A backfilled run is never an overlap: it
+-- Makes one job or workflow for a schedule that the caller has locked. `outcome` is 'inserted', what its unique policy
+-- did, or 'overlaps'; `id` is the new one or the one that it met. A backfilled run is never an overlap: it
 -- waits its turn. `overtaken` lists the id, queue, type and reason of each run that ended to make way.
 -- Raises lock_not_available rather than wait for a job that somebody is changing.
 CREATE FUNCTION jobyard.start_run(
@@ -40,8 +40,8 @@ BEGIN
     IF earlier <> '{}' THEN
         job.group_key := coalesce(job.group_key, 'schedule:' || s.name);
     END IF;
-    IF earlier <> '{}' AND s.overlap = 'skip' AND (failing IS NULL OR EXISTS (
-        SELECT FROM jobyard.live_job j WHERE j.id = ANY (earlier) AND (j.group_key = job.group_key) IS NOT TRUE
+    IF earlier <> '{}' AND s.overlap = 'skip' AND (failing IS NULL OR s.workflow IS NOT NULL OR cardinality(earlier) > (
+        SELECT count(*) FROM jobyard.live_job j WHERE j.id = ANY (earlier) AND j.group_key = job.group_key
     )) THEN
         id := earlier[1];
         outcome := 'overlaps';
@@ -49,7 +49,8 @@ BEGIN
     ELSIF earlier <> '{}' AND s.overlap = 'cancel' THEN
         -- An operator asked for a retried run, so the tick waits for it.
         earlier := ARRAY(
-            SELECT unnest(earlier) EXCEPT SELECT r.job_id FROM jobyard.schedule_run r WHERE r.schedule = s.name AND r.retried);
+            SELECT unnest(earlier) INTERSECT SELECT r.job_id FROM jobyard.schedule_run r WHERE r.schedule = s.name AND NOT r.retried);
+        PERFORM jobyard.cancel_workflows(earlier);
         PERFORM FROM jobyard.live_job j WHERE j.id = ANY (earlier) FOR UPDATE NOWAIT;
         PERFORM jobyard.cancel_jobs(earlier);
     END IF;
@@ -59,21 +60,19 @@ BEGIN
         overtaken := overtaken || failures;
     END IF;
 
-    job.id := new_id;
-    job.schedule := s.name;
-    IF s.tags <> '{}' THEN
-        job.tags := (jobyard.each_tag_once(job.tags || s.tags))[1:100];
+    IF s.workflow IS NULL THEN
+        SELECT e.id, e.outcome INTO id, outcome
+        FROM jobyard.enqueue_jobs(json_build_array(jobyard.job_of_run(s, job, new_id, intended))) e;
+    ELSE
+        SELECT e.id, e.outcome INTO id, outcome FROM jobyard.enqueue_workflow_run(s, new_id, intended) e;
     END IF;
-    job.options := coalesce(job.options::jsonb, '{}') || jsonb_build_object('intended_at', intended);
-    job.expires_at := jobyard.due_time(NULL, job.delay) + s.expires_after * interval '1 second';
-    SELECT e.id, e.outcome INTO id, outcome FROM jobyard.enqueue_jobs(json_build_array(job)) e;
     IF NOT FOUND THEN
         id := new_id;
         outcome := 'inserted';
     END IF;
     IF outcome NOT IN ('duplicate', 'rejected') THEN
-        INSERT INTO jobyard.schedule_run (schedule, job_id, intended_at, fired_at, manual)
-        VALUES (s.name, id, intended, jobyard.clock(), by_hand);
+        INSERT INTO jobyard.schedule_run (schedule, job_id, intended_at, fired_at, manual, is_workflow)
+        VALUES (s.name, id, intended, jobyard.clock(), by_hand, s.workflow IS NOT NULL);
         PERFORM jobyard.tidy_runs(s.name) WHERE NOT backfilled;
     END IF;
 END $$;

@@ -11,7 +11,7 @@ BEGIN
     END IF;
     SELECT run_at INTO was_due FROM jobyard.live_job
     WHERE id = deferred.replaced AND state NOT IN ('active', 'discarded') FOR UPDATE;
-    IF FOUND THEN
+    IF FOUND AND NOT jobyard.has_checkpoints(deferred.replaced) THEN
         PERFORM jobyard.supersede_job(deferred.replaced);
         UPDATE jobyard.live_job SET run_at = was_due
         WHERE id = deferred.replacement AND deferred.keeps_time AND was_due < coalesce(expires_at, 'infinity');

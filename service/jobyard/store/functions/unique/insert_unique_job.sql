@@ -25,7 +25,7 @@ BEGIN
             WHERE j.unique_key = its_key AND j.state = ANY (job.unique_states) AND j.created_at > since
               AND j.cancel_requested_at IS NULL AND j.id <> ALL (finished)
               AND (j.expires_at IS NULL OR j.expires_at > now + jobyard.elapsed() OR j.state IN ('active', 'discarded'))
-              AND NOT (merges AND j.state IN ('active', 'discarded'))
+              AND NOT (merges AND (j.state IN ('active', 'discarded') OR jobyard.has_checkpoints(j.id)))
               AND (coalesce(job.options, j.options) IS NULL
                    OR NOT jobyard.defaults_differ(job, j.args, j.options -> 'defaults'))
             ORDER BY j.seq DESC LIMIT 1) j
@@ -36,7 +36,9 @@ BEGIN
             CONTINUE;
         END IF;
         EXIT WHEN change IS NOT NULL OR other.waits IS NOT TRUE OR job.on_conflict = 'reject';
-        EXIT WHEN jobyard.hold_job(other.id, other.run_at);
+        -- It may have run, and begun to wait, while the lock was awaited.
+        CONTINUE WHEN NOT jobyard.hold_job(other.id, other.run_at);
+        EXIT WHEN NOT (merges AND jobyard.has_checkpoints(other.id));
     END LOOP;
     met := other.id;
     IF met IS NOT NULL AND job.on_conflict IN ('replace', 'replace_keep_time') THEN

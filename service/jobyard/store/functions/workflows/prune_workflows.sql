@@ -3,16 +3,20 @@ CREATE FUNCTION jobyard.prune_workflows(batch integer DEFAULT 500) RETURNS boole
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     cutoff constant timestamptz := jobyard.clock() - (SELECT retention FROM jobyard.history);
-    flow uuid;
+    w record;
     steps bigint;
     budget bigint := batch * 40;
 BEGIN
-    FOR flow IN
-        SELECT id FROM jobyard.workflow WHERE finished_at < cutoff AND (joined_by IS NULL OR rested_at IS NOT NULL)
+    FOR w IN
+        SELECT id, state, schedule, rested_at FROM jobyard.workflow
+        WHERE finished_at < cutoff AND (rested_at IS NOT NULL OR (joined_by IS NULL AND schedule IS NULL))
         LIMIT batch FOR UPDATE SKIP LOCKED
     LOOP
-        DELETE FROM jobyard.workflow WHERE id = flow;
-        DELETE FROM jobyard.workflow_step WHERE workflow_id = flow;
+        IF w.schedule IS NOT NULL THEN
+            UPDATE jobyard.schedule_run SET state = w.state, finished_at = w.rested_at WHERE schedule = w.schedule AND job_id = w.id;
+        END IF;
+        DELETE FROM jobyard.workflow WHERE id = w.id;
+        DELETE FROM jobyard.workflow_step WHERE workflow_id = w.id;
         GET DIAGNOSTICS steps = ROW_COUNT;
         budget := budget - steps - 40;
         EXIT WHEN budget <= 0;
