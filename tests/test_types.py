@@ -35,7 +35,7 @@ call.options(delay=5)  # arg-type
 
 def follow(ctx: Context) -> None:
     ctx.follow_up(call)
-    ctx.follow_up(chain(call, call))
+    ctx.follow_up(chain(call, chain()))
     ctx.follow_up(email)  # arg-type
     chain(call).steps[0].args  # union-attr
 

@@ -47,7 +47,7 @@ from jobyard.sync_client import SyncClient
 from jobyard.unique import Unique
 from jobyard.values.secret_paths import Secret
 from jobyard.worker import Worker
-from jobyard.workflow import Workflow, batch, chain, parallel
+from jobyard.workflow import Workflow, WorkflowOptions, batch, chain, parallel
 
 __all__ = [
     "Attempt",
@@ -98,6 +98,7 @@ __all__ = [
     "Worker",
     "Workflow",
     "WorkflowInfo",
+    "WorkflowOptions",
     "WrongState",
     "batch",
     "chain",

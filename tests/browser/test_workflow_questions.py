@@ -9,8 +9,8 @@ from tests.support import eventually
 
 async def test_a_failed_workflow_opens_on_its_step_and_asks_before_passing_its_callback(page, yard, sql, start_worker):
     worker = await start_worker(echo, fail, refund)
-    shipping = batch(chain(*[echo.bind()] * 2, fail.bind("no courier")), on_failure=refund.bind())
-    sent = await yard.enqueue(chain(chain([echo.bind()] * 6), shipping))
+    shipping = batch(chain(*[echo.bind() for _ in range(2)], fail.bind("no courier")), on_failure=refund.bind())
+    sent = await yard.enqueue(chain(chain([echo.bind() for _ in range(6)]), shipping))
     await eventually(lambda: sql.fetchval("SELECT state = 'failed' FROM jobyard.workflow"))
     worker.stop()
     await worker.task

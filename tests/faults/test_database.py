@@ -88,7 +88,7 @@ async def test_everything_works_as_each_sequence_passes_32_bits(yard, sql, start
     await sql.execute(ORPHAN)
     worker = await start_worker(quick, schedules=[every("tick", seconds(1), quick.bind())])
     worker.engine.claimer._next_claim = 2**31 - 2
-    flow = await yard.enqueue(chain([quick.bind().options(group="g")] * 5))
+    flow = await yard.enqueue(chain([quick.bind().options(group="g") for _ in range(5)]))
     hangs, fails = await yard.enqueue_many([quick.bind("hang"), quick.bind("fail").options(unique=True)])
     for sent in (*orphans, flow):
         await yard.result(sent.id, timeout=seconds(30))

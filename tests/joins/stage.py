@@ -5,6 +5,7 @@ import json
 
 from jobyard import job
 from jobyard.store import joins
+from tests.support import eventually
 
 WORKER = 1
 
@@ -32,11 +33,11 @@ class Stage:
         return [(await self.row(name))["state"] for name in names]
 
     async def upkeep(self):
-        for _ in range(20):
+        async def no_event_is_left():
             await self.sql.execute("SELECT jobyard.advance_workflows(NULL); SELECT jobyard.advance_jobs()")
-            if not await self.sql.fetchval("SELECT count(*) FROM jobyard.step_event"):
-                return
-        raise AssertionError("Workflows never stop asking for upkeep.")
+            return not await self.sql.fetchval("SELECT count(*) FROM jobyard.step_event")
+
+        await eventually(no_event_is_left)
 
     async def claim(self, name):
         """Returns the claim of a job that is ready or running."""

@@ -143,7 +143,7 @@ async def test_a_password_in_a_reason_is_never_stored_and_one_that_was_is_not_sh
 async def test_a_reason_cannot_quote_the_secrets_of_what_it_acts_on(yard, run, sql):
     call, reason = open_door.bind("HUSH-word", "A-1"), "sent HUSH-word by mistake"
     alone, keyed = await yard.enqueue_many([call, call.options(unique=True)])
-    flow = await yard.enqueue(chain(call, call))
+    flow = await yard.enqueue(chain(call, call.options()))
     await yard.enqueue_many([call.options(group="g")] * 2)
     await yard.schedules.save(cron("yearly", "@yearly", call), reason=reason)
     await yard.cancel(alone.id, reason=reason)

@@ -35,7 +35,7 @@ async def test_a_cancel_takes_jobs_that_have_failed_again_since_the_count(by, po
 
 
 async def test_a_cancel_in_batches_does_not_set_off_a_callback_that_it_is_to_cancel(by, pool, yard, sql):
-    flow = await yard.enqueue(batch([echo.bind()] * 500, on_failure=refund.bind()))
+    flow = await yard.enqueue(batch([echo.bind() for _ in range(500)], on_failure=refund.bind()))
     counted = await count_bulk(pool, "cancel", JobCriteria())
     await bulk.start(by, counted.id)
     await bulk.advance(pool, counted.id)

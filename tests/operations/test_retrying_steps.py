@@ -136,7 +136,9 @@ async def test_only_a_callback_that_answered_the_step_stands_in_its_way(yard, sq
 
 
 async def test_finding_a_callback_costs_the_same_in_a_wide_batch(yard, sql):
-    flow = await yard.enqueue(batch([echo.bind()] * 1500, **dict.fromkeys(["on_success", "on_failure"], refund.bind())))
+    flow = await yard.enqueue(
+        batch([echo.bind() for _ in range(1500)], **dict.fromkeys(["on_success", "on_failure"], refund.bind()))
+    )
     await fail_for_good(sql, await sql.fetchval("SELECT array_agg(id) FROM jobyard.live_job WHERE type = 'echo'"))
     await sql.execute("SELECT jobyard.catch_up_workflow($1)", flow.id)
     await sql.execute("ANALYZE jobyard.workflow_step")

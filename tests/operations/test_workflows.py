@@ -20,7 +20,9 @@ def walk(step):
 
 async def test_a_wide_graph_is_folded_around_what_failed_and_every_step_is_accounted_for(yard, pool, start_worker):
     members = [fail.bind() if n == 700 else echo.bind(n) for n in range(1000)]
-    sent = await yard.enqueue(chain(*[echo.bind()] * 12, parallel(members), *[echo.bind()] * 12))
+    sent = await yard.enqueue(
+        chain(*[echo.bind() for _ in range(12)], parallel(members), *[echo.bind() for _ in range(12)])
+    )
     await start_worker(echo, fail)
 
     async def failed():
@@ -42,7 +44,8 @@ async def test_a_wide_graph_is_folded_around_what_failed_and_every_step_is_accou
 
 
 async def test_a_bushy_graph_is_cut_short_and_can_be_drawn_from_any_step(yard, pool):
-    sent = await yard.enqueue(parallel([chain([parallel([chain([echo.bind()] * 3)] * 6)] * 8)] * 6))
+    fans = (chain(parallel(chain(echo.bind() for _ in range(3)) for _ in range(6)) for _ in range(8)) for _ in range(6))
+    sent = await yard.enqueue(parallel(fans))
     drawn = walk(await graph(pool, sent.id))
     assert MOST_DRAWN <= len(drawn) <= MOST_DRAWN + 8
     closed = next(step for step in drawn if step.kind == "chain" and not step.children)

@@ -82,7 +82,7 @@ async def test_once_runs_what_is_due_and_what_that_releases_then_returns(url, ya
         [
             *[act.bind().options(group="g")] * 20,
             *[act.bind().options(limit="k")] * 5,
-            chain([act.bind("follow").options(group="h")] * 5),
+            chain([act.bind("follow").options(group="h") for _ in range(5)]),
             act.bind("fail"),
             act.bind().options(delay=timedelta(hours=1)),
             act.bind().options(queue="paused"),

@@ -215,7 +215,9 @@ async def test_a_wide_fan_in_costs_the_same_for_each_step(yard, sql):
 
     async def buffers_a_step(width):
         """Ends the members in twenty lots, as workers would, and counts what moving the workflow on reads."""
-        sent = await yard.enqueue(chain(parallel([noop.bind()] * width), parallel([noop.bind()] * width)))
+        sent = await yard.enqueue(
+            chain(parallel([noop.bind() for _ in range(width)]), parallel([noop.bind() for _ in range(width)]))
+        )
         total = 0
         for lot in range(20):
             await sql.execute(

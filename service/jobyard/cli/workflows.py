@@ -22,7 +22,16 @@ from jobyard.info import state_name
 from jobyard.operations.questions import line_for
 from jobyard.operations.reading import now
 from jobyard.operations.wording import CANCEL_WORKFLOW, count, relative, tallied
-from jobyard.operations.workflows import STATES, Step, failed_steps, get_workflow, graph, list_workflows, still_running
+from jobyard.operations.workflows import (
+    STATES,
+    Step,
+    earlier_run,
+    failed_steps,
+    get_workflow,
+    graph,
+    list_workflows,
+    still_running,
+)
 from jobyard.store import workflows as store
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import Pool
@@ -61,8 +70,12 @@ async def show(pool: Pool, workflow_id: str, step: int) -> Report:
     found = await get_workflow(pool, workflow_id)
     top = await graph(pool, found.id, step)
     heading = f"{found.title} is {found.state}" + (f": {tallied(found.jobs)}" if found.jobs else "")
+    origin = [f"Job {found.joined_by} has joined it."] * bool(found.joined_by)
+    origin += [f"It is a run of the schedule {found.schedule}."] * bool(found.schedule)
+    if earlier := await earlier_run(pool, found.id):
+        origin.append(f"It starts once the run {earlier} has ended.")
     failed = [f"Step {it.step} failed: {line_for(it.job)}" for it in await failed_steps(pool, found.id) if it.job]
-    return Report({**vars(found), "graph": top}, [heading, *failed, "", *_tree(top, "")])
+    return Report({**vars(found), "graph": top}, [heading, *origin, *failed, "", *_tree(top, "")])
 
 
 @workflows.command()

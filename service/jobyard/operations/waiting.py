@@ -14,7 +14,7 @@ from jobyard.operations.limits import Allowance, allowance, get_pause
 from jobyard.operations.reading import fetch, in_state, now
 from jobyard.operations.wording import count, relative
 from jobyard.operations.workers import WorkerInfo, list_workers, with_load
-from jobyard.operations.workflows import blocking_step
+from jobyard.operations.workflows import blocking_step, earlier_run
 from jobyard.store.connect.database import Pool
 from jobyard.store.limits import is_behind
 from jobyard.store.schema.tables import live_job
@@ -92,6 +92,8 @@ async def _workflow(pool: Pool, job: JobDetail) -> Wait:
     assert job.info.workflow_id is not None
     assert job.step is not None
     ahead = await blocking_step(pool, job.info.workflow_id, job.step)
+    if ahead is None and await earlier_run(pool, job.info.workflow_id):
+        return Wait("workflow", "Its workflow starts once the earlier runs of its schedule have ended.")
     if ahead is None:
         return Wait("workflow", "The steps before it have ended, and its workflow goes on as soon as any worker looks.")
     step = f"step {ahead.step} of its workflow, {ahead.type}"

@@ -14,7 +14,7 @@ from jobyard.operations.reading import DEADLINE, LAST_ID, PAGE_SIZE, Listing, am
 from jobyard.operations.wording import count
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.schema.tables import live_job
-from jobyard.store.workflows import find_blocking_step
+from jobyard.store.workflows import find_blocking_step, find_earlier_run
 from jobyard.values import checks
 
 STATES = ("running", "failed", "completed", "cancelled")
@@ -27,13 +27,14 @@ _LONGEST = 8
 _LAST_STEP = 2**31 - 1
 
 _WORKFLOWS = """
-    SELECT w.id, w.name, w.state, w.created_at, w.finished_at, root.kind, root.last_step + 1 AS size,
+    SELECT w.id, w.name, w.state, w.created_at, w.finished_at, w.joined_by, w.schedule,
+           root.kind, root.last_step + 1 AS size,
            (SELECT type FROM jobyard.workflow_step WHERE workflow_id = w.id AND job_id IS NOT NULL
             ORDER BY step LIMIT 1) AS first_type,
            (SELECT json_object_agg(state, jobs) FROM (
                 SELECT state, count(*) AS jobs FROM jobyard.workflow_step
                 WHERE root.last_step < $1 AND workflow_id = w.id AND job_id IS NOT NULL GROUP BY state) counted) AS jobs
-    FROM (SELECT id, name, state, created_at, finished_at FROM jobyard.workflow
+    FROM (SELECT id, name, state, created_at, finished_at, joined_by, schedule FROM jobyard.workflow
           WHERE {condition} ORDER BY id DESC LIMIT $2) w,
          LATERAL (SELECT kind, last_step FROM jobyard.workflow_step WHERE workflow_id = w.id AND step = 0 LIMIT 1) root
     ORDER BY w.id DESC"""
@@ -65,6 +66,10 @@ class WorkflowSummary:
     """By the state of their steps. None in a list, if it has more than `COUNTED_IN_LISTS` steps."""
     created_at: datetime
     finished_at: datetime | None
+    joined_by: UUID | None
+    """The job that started it with `Context.join`."""
+    schedule: str | None
+    """The schedule of which it is a run."""
 
     @property
     def title(self) -> str:
@@ -194,6 +199,11 @@ async def blocking_step(pool: Pool, workflow_id: UUID, step: int) -> BlockingSte
     return BlockingStep(**{**row, "job_id": UUID(bytes=row["job_id"].bytes)}) if row else None
 
 
+async def earlier_run(pool: Pool, workflow_id: UUID) -> UUID | None:
+    """The run of its schedule that must end before a workflow starts, if there is one."""
+    return await find_earlier_run(pool, workflow_id, deadline=DEADLINE)
+
+
 def _urgency(step: Step) -> int:
     return STEP_STATES.index(step.state)
 
@@ -220,6 +230,7 @@ def _step(row: Row) -> Step:
 
 
 def _summary(row: Row) -> WorkflowSummary:
-    same = WorkflowSummary.__dataclass_fields__.keys() - {"id", "jobs"}
+    same = WorkflowSummary.__dataclass_fields__.keys() - {"id", "jobs", "joined_by"}
     jobs = msgspec.json.decode(row["jobs"] or "null")
-    return WorkflowSummary(id=UUID(bytes=row["id"].bytes), jobs=jobs, **{name: row[name] for name in same})
+    ids = {name: row[name] and UUID(bytes=row[name].bytes) for name in ("id", "joined_by")}
+    return WorkflowSummary(jobs=jobs, **ids, **{name: row[name] for name in same})

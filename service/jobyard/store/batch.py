@@ -123,7 +123,7 @@ class BaseBatch(ABC, Generic[Leaf]):
         return of_jobs | {flow.on_conflict for flow in self.workflows if flow.on_conflict}
 
     def count(self, met: Container[int | UUID | None]) -> None:
-        """Once it has been sent. `met` has the places of the jobs, and the ids of the workflows, that were duplicates."""
+        """Once it has been sent. `met` has the duplicates: jobs by their places, and workflows by their ids."""
         queue = job_type = None
         for place, job in enumerate(self.jobs):
             if job.type != job_type or job.queue != queue:

@@ -66,6 +66,14 @@ async def find_blocking_step(pool: Pool, workflow_id: UUID, step: int, *, deadli
     return next(iter(await pool.fetch(_BLOCKING, workflow_id, step, deadline=deadline)), None)
 
 
+async def find_earlier_run(pool: Pool, workflow_id: UUID, *, deadline: float) -> UUID | None:
+    """For a schedule's run that has yet to start: the run that it waits for."""
+    sql = """SELECT jobyard.earlier_run(workflow_id) FROM jobyard.workflow_step
+             WHERE workflow_id = $1 AND step = 0 AND state = 'waiting'"""
+    found = await pool.value(sql, workflow_id, deadline=deadline)
+    return UUID(bytes=found.bytes) if found else None
+
+
 async def dead_steps(pool: Pool, workflow_id: UUID | str) -> list[UUID]:
     """The jobs that a retry of the workflow would run."""
     found: list[UUID] = await pool.value(_DEAD, checks.job_id(workflow_id), deadline=_LONG_DEADLINE)

@@ -9,6 +9,7 @@ from jobyard.operations.wording import count
 from jobyard.operations.workflows import (
     STATES,
     children,
+    earlier_run,
     failed_steps,
     get_step,
     get_workflow,
@@ -17,6 +18,7 @@ from jobyard.operations.workflows import (
     still_running,
 )
 from jobyard.store import workflows as store
+from jobyard.store.retry_obstacles import callbacks_run
 from jobyard.values.parsers import whole_number
 from jobyard_web.console.callbacks import ask_about_callbacks
 from jobyard_web.console.view import Html, Page, View, question
@@ -45,7 +47,15 @@ async def workflow(view: NamedDependency[View], workflow_id: FromPath[str]) -> H
     else:
         top, listing = await graph(view.pool, found.id, step), None
     culprits = await failed_steps(view.pool, found.id) if "failed" in (found.jobs or {}) else []
-    return await view.render("workflows/workflow.html", workflow=found, top=top, listing=listing, culprits=culprits)
+    return await view.render(
+        "workflows/workflow.html",
+        workflow=found,
+        top=top,
+        listing=listing,
+        culprits=culprits,
+        answers=await callbacks_run(view.pool, [step.job_id for step in culprits if step.job_id]),
+        earlier=found.schedule and await earlier_run(view.pool, found.id),
+    )
 
 
 @question("/workflows/{workflow_id:str}/retry")

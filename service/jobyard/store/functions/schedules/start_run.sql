@@ -40,8 +40,8 @@ BEGIN
     IF earlier <> '{}' THEN
         job.group_key := coalesce(job.group_key, 'schedule:' || s.name);
     END IF;
-    IF earlier <> '{}' AND s.overlap = 'skip' AND (failing IS NULL OR s.workflow IS NOT NULL OR cardinality(earlier) > (
-        SELECT count(*) FROM jobyard.live_job j WHERE j.id = ANY (earlier) AND j.group_key = job.group_key
+    IF earlier <> '{}' AND s.overlap = 'skip' AND (failing IS NULL OR s.workflow IS NOT NULL OR EXISTS (
+        SELECT FROM unnest(earlier) run WHERE (SELECT j.group_key = job.group_key FROM jobyard.live_job j WHERE j.id = run) IS NOT TRUE
     )) THEN
         id := earlier[1];
         outcome := 'overlaps';

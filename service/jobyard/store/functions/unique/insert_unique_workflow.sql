@@ -17,7 +17,7 @@ BEGIN
     IF met IS NOT NULL AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
         -- Locking raises a serialization failure if it has ended since the snapshot. The lock itself is rolled back.
         BEGIN
-            PERFORM FROM jobyard.workflow WHERE id = met FOR SHARE;
+            PERFORM FROM jobyard.workflow WHERE id = met FOR SHARE SKIP LOCKED;
             RAISE SQLSTATE 'JY002';
         EXCEPTION WHEN SQLSTATE 'JY002' THEN
             NULL;
