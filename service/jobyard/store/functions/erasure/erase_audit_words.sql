@@ -1,6 +1,6 @@
 -- Takes what people typed out of audit entries, and out of the reports of their bulk actions: the reason, the filter,
--- and the name of a group, a key or a tenant. Who did what, when, and to which ids, stays.
-CREATE FUNCTION jobyard.erase_audit_words(ids bigint[]) RETURNS void
+-- and a target of these `kinds`. Who did what, when, and to which ids, stays.
+CREATE FUNCTION jobyard.erase_audit_words(ids bigint[], kinds text[] DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     blank constant text := '[erased]';
@@ -12,7 +12,7 @@ BEGIN
     WHERE audit_id = ANY (ids) AND action <> 'erase';
     UPDATE jobyard.audit
     SET reason = CASE WHEN reason IS NOT NULL THEN blank END,
-        target = CASE WHEN split_part(action, '.', 1) IN ('group', 'key', 'tenant') THEN blank ELSE target END,
+        target = CASE WHEN split_part(action, '.', 1) = ANY (kinds) THEN blank ELSE target END,
         detail = CASE WHEN starts_with(detail ->> 'about', 'all') THEN detail || jsonb_build_object('about', matches)
                       WHEN starts_with(action, 'incident.') THEN detail || jsonb_build_object('name', blank)
                       ELSE detail END

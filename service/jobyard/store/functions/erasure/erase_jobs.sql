@@ -19,7 +19,7 @@ BEGIN
 
     PERFORM jobyard.erase_failures(ended);
     PERFORM jobyard.erase_audit_words(ARRAY(
-        SELECT DISTINCT audit_id FROM jobyard.audit_jobs WHERE job_ids && ended AND audit_id <> entry));
+        SELECT DISTINCT audit_id FROM jobyard.audit_jobs WHERE job_ids && ended AND audit_id <> entry), '{group}');
     DELETE FROM jobyard.unique_key WHERE key = ANY (keys) AND (job_id IS NULL OR job_id = ANY (ended));
     DELETE FROM jobyard.unique_key WHERE job_id = ANY (ended) AND counts_when_finished;
     PERFORM jobyard.delete_dead_letters(ended);

@@ -42,7 +42,8 @@ BEGIN
         SELECT id FROM jobyard.audit
         WHERE (starts_with(action, 'key.') AND target = ANY (keys))
            OR (starts_with(action, 'tenant.') AND target = whose ->> 'tenant')
-           OR strpos(detail ->> 'about', whose ->> 'words') > 0 OR detail ->> 'about' ~ (E'search .*' || word)));
+           OR strpos(detail ->> 'about', whose ->> 'words') > 0 OR detail ->> 'about' ~ ('search .*' || word)),
+        '{key,tenant}');
     UPDATE jobyard.audit SET reason = regexp_replace(reason, word, '[erased]', 'g') WHERE reason ~ word;
     UPDATE jobyard.pause SET reason = regexp_replace(reason, word, '[erased]', 'g') WHERE reason ~ word;
     UPDATE jobyard.bulk SET entry = entry || jsonb_build_object('reason', regexp_replace(entry ->> 'reason', word, '[erased]', 'g'))
@@ -51,6 +52,6 @@ BEGIN
     DELETE FROM jobyard.bulk WHERE state = 'counted' AND strpos(about, whose ->> 'words') > 0;
     UPDATE jobyard.bulk SET about = kept_about WHERE state = 'counted' AND action <> 'erase' AND about <> kept_about;
     UPDATE jobyard.bulk SET about = 'all matches of an erased filter', entry = entry #- '{detail,about}'
-    WHERE strpos(about, whose ->> 'words') > 0 OR about ~ (E'search .*' || word);
+    WHERE strpos(about, whose ->> 'words') > 0 OR about ~ ('search .*' || word);
     RETURN remaining;
 END $$;
