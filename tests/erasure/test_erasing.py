@@ -97,7 +97,8 @@ async def test_groups_workflows_and_schedules_go_on(url, yard, sql, start_worker
     await start_worker(echo, fail)
     culprit, backlog = await lock_group(yard, "account")
     await sql.execute("UPDATE jobyard.live_job SET tenant = 'acme' WHERE id = $1", culprit)
-    own = await yard.enqueue(batch(of_acme(after.bind()), on_failure=of_acme(refund.bind())))
+    daily = batch(of_acme(after.bind()), on_failure=of_acme(refund.bind()), unique=Unique("b", period=seconds(86400)))
+    own = await yard.enqueue(daily)
     cut = await yard.enqueue(chain(of_acme(after.bind()), echo.bind()))
     shared = await yard.enqueue(chain(of_acme(echo.bind("secret")), after.bind()))
     await yard.schedules.save(cron("daily", "0 0 29 2 *", of_acme(echo.bind())))
@@ -113,6 +114,7 @@ async def test_groups_workflows_and_schedules_go_on(url, yard, sql, start_worker
     assert not await sql.fetchval("SELECT count(*) FROM jobyard.workflow_step WHERE workflow_id = $1", own.id)
     assert await left(sql) == ["after completed", "echo cancelled", "echo completed", "echo completed"]
     assert await sql.fetchval("SELECT state FROM jobyard.run_states('daily')") == "completed"
+    assert (await yard.enqueue(daily)).outcome == "inserted"
 
 
 async def test_the_limit_of_a_key_that_others_have_used_stays(yard, sql, by):

@@ -16,6 +16,7 @@ BEGIN
             WHERE s.workflow_id = w.id ORDER BY s.step DESC LIMIT 1) IS NULL
     LOOP
         PERFORM jobyard.advance_workflow_fully(flow);
+        DELETE FROM jobyard.unique_key WHERE key = (SELECT unique_key FROM jobyard.workflow WHERE id = flow) AND job_id = flow;
         DELETE FROM jobyard.workflow WHERE id = flow AND schedule IS NULL AND (joined_by IS NULL OR rested_at IS NOT NULL);
         IF FOUND THEN
             DELETE FROM jobyard.workflow_step WHERE workflow_id = flow;
