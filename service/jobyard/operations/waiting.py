@@ -195,7 +195,11 @@ async def _slots(pool: Pool, job: JobDetail, able: list[WorkerInfo]) -> Wait:
     if with_room:
         return Wait("stalled", "Every worker that has room for it is stalled: a handler blocks its event loop.")
     line = select(true()).where(in_state(live_job, "available"), _other.queue == name, _before(job))
-    front = line.order_by(-_other.priority, _other.run_at, _other.seq).limit(_MOST_AHEAD + 1).subquery()
+    front = (
+        line.order_by(_other.tenant.is_(None), -_other.priority, _other.run_at, _other.seq)
+        .limit(_MOST_AHEAD + 1)
+        .subquery()
+    )
     [(ahead,)] = await fetch(pool, select(func.count()).select_from(front))
     place = f"behind {'over ' * (ahead > _MOST_AHEAD)}{count(min(ahead, _MOST_AHEAD), 'job')}" if ahead else "next"
     some = " Some workers cannot take its arguments." if unfit.flags_among(job.info.flags) else ""

@@ -7,11 +7,12 @@ from typing import TypeAlias
 from uuid import UUID
 
 from jobyard.store.connect.database import Connection, Pool, Row
+from jobyard.store.turns import Turns
 
 Bounds: TypeAlias = tuple[int, datetime | None, int, int]
 """Where a claim looks: after this priority, due time and `seq`, and only above the last number as a priority."""
 
-_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
+_CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
 
 
 async def find_work(
@@ -33,13 +34,16 @@ async def claim(
     free: int,
     most: int,
     bounds: Bounds,
+    turns: Turns,
 ) -> tuple[list[Row], bool]:
     """Claim up to `most` jobs, `free` of them for free slots. The rows come in the order of their claims.
 
-    Also returns whether jobs were set aside for their keys. Others may then be left, however few rows came.
+    Also returns whether limits refused some jobs. Others may then be left, however few rows came.
     """
     rows = await connection.fetch(
-        _CLAIM, worker_id, first_claim, queue, types, no_restart_types, forbidden_flags, free, most, *bounds
+        _CLAIM,
+        *(worker_id, first_claim, queue, types, no_restart_types, forbidden_flags, free, most),
+        *(*bounds, turns.places, turns.marks),
     )
     if set_aside := bool(rows) and rows[0][0] is None:
         del rows[0]

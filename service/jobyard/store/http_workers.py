@@ -15,6 +15,7 @@ from jobyard.errors import DatabaseError
 from jobyard.store import outcomes
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.schema.job_columns import CARRIED
+from jobyard.store.turns import Turns
 
 MOST_AT_ONCE = 1000
 """The size of a block of `leased_claim`."""
@@ -33,8 +34,8 @@ _CLAIMED = """
     FROM jobyard.live_job j WHERE {which}"""
 _LEASE = f"""
     SELECT {", ".join(f"(job).{name}" for name in (*CARRIED, "state", "lease", "lease_until", "claimed_at"))},
-           (job).claimed_at AS started_at, parent_results
-    FROM jobyard.lease_jobs($1, $2, $3, $4)"""
+           (job).claimed_at AS started_at, parent_results, turn
+    FROM jobyard.lease_jobs($1, $2, $3, $4, $5)"""
 _ONE = _CLAIMED.format(until="'infinity'", which="j.id = $1 AND j.lease IS NOT NULL")
 _LAPSED = _CLAIMED.format(
     until="j.lease_until", which=f"j.id = ANY (ARRAY(SELECT id FROM jobyard.lapsed_leases() LIMIT {_LAPSED_AT_ONCE}))"
@@ -101,10 +102,14 @@ async def look(pool: Pool, worker: HttpWorker) -> tuple[list[str], bool]:
     return ready, behind
 
 
-async def lease(pool: Pool, worker: HttpWorker, queue: str, most: int, seconds: float) -> tuple[list[Row], bool]:
-    """Rows of `live_job`, best first, with `parent_results`, and whether jobs were set aside for their keys."""
-    rows = await pool.fetch(_LEASE, worker.id, queue, most, seconds)
+async def lease(
+    pool: Pool, worker: HttpWorker, queue: str, most: int, seconds: float, turns: Turns
+) -> tuple[list[Row], bool]:
+    """Rows of `live_job`, best first, with `parent_results`, and whether limits refused some jobs."""
+    rows = await pool.fetch(_LEASE, worker.id, queue, most, seconds, turns.places)
     leased = [row for row in rows if row["id"] is not None]
+    if leased and leased[-1]["turn"]:
+        turns.move_on(leased[-1])
     return leased, len(leased) < len(rows)
 
 

@@ -10,7 +10,7 @@ from jobyard.store.connect.database import Pool, Row
 _ROOM = "SELECT room, frees_at, concurrency, rate, per FROM jobyard.limit_room($1, $2, $3)"
 _BEHIND = """
     SELECT (-j.priority, j.run_at, j.seq) > (-head.priority, head.run_at, head.seq)
-    FROM jobyard.live_job j, jobyard.first_in_line(j.limit_key, j.queue, $2, $3) head WHERE j.id = $1"""
+    FROM jobyard.live_job j, jobyard.first_in_line(j.limit_key, j.tenant, j.queue, $2, $3) head WHERE j.id = $1"""
 # An operator's figures win. Otherwise they are those that the next job to start is held to, or else any job.
 _USAGE = """
     SELECT key, rule.concurrency, rule.rate, date_part('epoch', rule.per) AS per, jobs.active, jobs.waiting,

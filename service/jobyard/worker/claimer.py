@@ -56,6 +56,7 @@ class Claimer(Loop):
         self._flags = flags
         self._metrics = metrics
         self._scans = {name: Scan() for name in slots.lanes}
+        """The queue that has gone longest without a job comes first, so that none keeps a tenant's room to itself."""
         self._kinds: dict[str, dict[str, tuple[Handler, Series]]] = {name: {} for name in slots.lanes}
         self._claiming_from = {name: Chore(f"claim from queue {name}", MOST_AHEAD) for name in slots.lanes}
         self._handing_back = Chore("hand back jobs whose claim was never heard of", MOST_AHEAD)
@@ -74,6 +75,8 @@ class Claimer(Loop):
         if lane := self._slots.lanes.get(queue):
             lane.has_work = self._scans[queue].hinted = True
             self._poll_soon()
+            if self._scans[queue].frees_tenants:
+                self._poll_at = 0.0
             self.wake()
 
     def poll_now(self) -> None:
@@ -98,7 +101,7 @@ class Claimer(Loop):
         if now >= self._poll_at:
             await self._poll()
         slots.dispatch()
-        if any([await self._top_up(lane) for lane in slots.lanes.values()]):
+        if any([await self._top_up(slots.lanes[name]) for name in list(self._scans)]):
             return 0
         until_poll = self._poll_at - monotonic()
         return min(until_poll, AHEAD_SECONDS) if any(lane.ready for lane in slots.lanes.values()) else until_poll
@@ -154,6 +157,8 @@ class Claimer(Loop):
         most = 1 if self._one_at_a_time else min(free + max(ahead - waiting, 0), chore.most)
         free = min(free, most)
 
+        while lane.lost_turns:
+            scan.turns.go_back(lane.lost_turns.popitem()[1])
         lease, rows, set_aside = self._heartbeat.lease, None, False
         if chore.due:
             with chore.trying(most):
@@ -168,6 +173,7 @@ class Claimer(Loop):
             # A hint that no scan from the start has followed yet still stands.
             lane.has_work = scan.hinted or set_aside
         if rows:
+            self._scans[lane.name] = self._scans.pop(lane.name)
             self._poll_soon()
         self._hand_over(lane, self._attempts(lane, rows, lease))
         return True
@@ -191,6 +197,7 @@ class Claimer(Loop):
                 free=free,
                 most=most,
                 bounds=bounds,
+                turns=self._scans[lane.name].turns,
             )
         except DatabaseUnavailable:
             self._check_claims_at = 0.0  # It may have committed.

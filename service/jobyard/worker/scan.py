@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from jobyard.store.claims import Bounds
 from jobyard.store.connect.database import Row
+from jobyard.store.turns import Turns
 
 _Key: TypeAlias = tuple[int, datetime | None, int]
 _START: _Key = (101, None, 0)
@@ -20,12 +21,17 @@ class Scan:
 
     Going back passes every dead index entry, and an old snapshot keeps them all. So a rescan gets only a
     small share of the time, and between rescans the look back is for higher priorities alone.
+
+    Where tenants take turns, their marks stand in for the key. A rescan drops the marks, but no turn.
     """
 
     def __init__(self) -> None:
         self.hinted = False
         self.ahead_refused = False
         """The last claim stopped short, perhaps at a job that may only be claimed for a free slot."""
+        self.turns = Turns()
+        self.frees_tenants = False
+        """The last claim had a job whose end may give its tenant room, in other queues too."""
         self._position = _START
         self._kind: Literal["resume", "rescan", "above"] = "rescan"
         self._began = self._looked_back_at = self._next_rescan_at = self._usual_cost = 0.0
@@ -39,6 +45,7 @@ class Scan:
         due = now - self._looked_back_at > (_LOOK_BACK_AFTER_HINT if self.hinted else _LOOK_BACK_EVERY)
         if self._position is _START or (due and now >= self._next_rescan_at):
             self._kind, self._position, self._looked_back_at, self.hinted = "rescan", _START, now, False
+            self.turns.forget_marks()
         elif due:
             self._kind = "above"
             return *_START, self._position[0]
@@ -49,6 +56,11 @@ class Scan:
     def end(self, rows: list[Row], free: int, most: int, now: float) -> bool:
         """Take note of the claim's rows, and return whether the queue has run out."""
         cost = now - self._began
+        if in_turn := bool(rows and rows[-1]["turn"]):
+            self.turns.move_on(rows[-1])
+            self.turns.mark(rows)
+        if rows:
+            self.frees_tenants = in_turn and any(row["wakes"] and row["tenant"] for row in rows[:free])
         if self._kind == "above":
             if not rows:  # Otherwise there may be more up there, and they come first.
                 self._looked_back_at = now
@@ -61,6 +73,8 @@ class Scan:
         if len(rows) < free:
             self.rewind()
             return True
-        if rows:
+        if in_turn:
+            self._position = rows[-1]["priority"], None, 0
+        elif rows:
             self._position = rows[-1]["priority"], rows[-1]["run_at"], rows[-1]["seq"]
         return False

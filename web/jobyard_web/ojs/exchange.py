@@ -13,6 +13,7 @@ from jobyard.operations.counter import JobCounter
 from jobyard.operations.snapshot import Snapshots
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import AsyncPool, Database
+from jobyard.store.turns import SharedTurns
 from jobyard.upkeep.http_attempts import HttpAttempts
 from jobyard.values import checks
 from jobyard_web.access.caller import CALLER_KEY
@@ -37,6 +38,7 @@ class Api:
         self.snapshots = Snapshots(self.pool, counter, strict=True)
         self.intake = Intake(self.pool)
         self.attempts = HttpAttempts(self.pool, upkeep.metrics)
+        self.turns = SharedTurns()
 
 
 class Page(NamedTuple):

@@ -61,7 +61,10 @@ async def _lease(request: Request, worker: HttpWorker, most: int, seconds: float
             catch_ups += 1
             continue
         for queue in ready:
-            leased, set_aside = await http_workers.lease(request.pool, worker, queue, most - len(rows), seconds)
+            with request.api.turns.borrow(queue) as turns:
+                leased, set_aside = await http_workers.lease(
+                    request.pool, worker, queue, most - len(rows), seconds, turns
+                )
             rows += leased
             if len(rows) == most:
                 return

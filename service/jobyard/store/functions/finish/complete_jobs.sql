@@ -21,6 +21,7 @@ DECLARE
     limits jobyard.key_result[];
     limited_queues text[];
     steps jobyard.step_change[];
+    tenants text[];
 BEGIN
     SELECT current_slot, by_type INTO filling, own FROM jobyard.history;
     SELECT min(claim), max(claim) INTO lowest, highest FROM unnest(claims) claim;
@@ -56,8 +57,9 @@ BEGIN
                FILTER (WHERE limit_key IS NOT NULL),
            array_agg(DISTINCT queue) FILTER (WHERE queue = ANY (ARRAY(
                SELECT name FROM jobyard.job_limit WHERE scope = 'queue' AND concurrency IS NOT NULL))),
-           array_agg((workflow_id, step, 'completed', result)::jobyard.step_change) FILTER (WHERE workflow_id IS NOT NULL)
-    INTO accepted, freed, limits, limited_queues, steps FROM done;
+           array_agg((workflow_id, step, 'completed', result)::jobyard.step_change) FILTER (WHERE workflow_id IS NOT NULL),
+           array_agg(tenant) FILTER (WHERE tenant IS NOT NULL)
+    INTO accepted, freed, limits, limited_queues, steps, tenants FROM done;
 
     IF limits IS NOT NULL THEN
         PERFORM jobyard.note_successes(limits);
@@ -68,6 +70,9 @@ BEGIN
     -- The room may be for another worker: this one may be stopping, or not know the type of the next job.
     IF limited_queues IS NOT NULL THEN
         PERFORM jobyard.wake_workers(queue) FROM unnest(limited_queues) queue;
+    END IF;
+    IF tenants IS NOT NULL THEN
+        PERFORM jobyard.wake_for_tenants(tenants);
     END IF;
     -- Passing a turn here saves a round through upkeep, but takes locks that other workers wait for.
     IF freed IS NOT NULL AND commits_at_once THEN

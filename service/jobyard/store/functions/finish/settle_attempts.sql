@@ -21,7 +21,7 @@ BEGIN
     FOR o IN SELECT * FROM unnest(outcomes) ORDER BY 1 LOOP
         SELECT j.id, j.queue, j.type, j.attempt, j.run_at, j.claimed_at, j.cancel_requested_at, j.limit_key, j.release, j.schedule,
                CASE WHEN j.limit_key IS NOT NULL THEN (j.options #>> '{limit,break_after}')::integer END AS break_after,
-               jsonb_array_length(j.attempts) AS earlier_runs INTO job
+               jsonb_array_length(j.attempts) AS earlier_runs, j.tenant INTO job
         FROM jobyard.live_job j WHERE j.worker_id = of_worker AND j.claim = o.claim FOR UPDATE;
         CONTINUE WHEN NOT FOUND;
         IF o.unfit_flag IS NOT NULL THEN
@@ -34,6 +34,9 @@ BEGIN
             PERFORM jobyard.keep_report(job.id);
         ELSE
             PERFORM jobyard.refund_rate('queue', job.queue, job.id, job.claimed_at);
+            IF job.tenant IS NOT NULL THEN
+                PERFORM jobyard.refund_rate('tenant', job.tenant, job.id, job.claimed_at);
+            END IF;
             IF job.limit_key IS NOT NULL THEN
                 PERFORM jobyard.refund_rate('key', job.limit_key, job.id, job.claimed_at);
             END IF;
@@ -110,6 +113,9 @@ BEGIN
 
         IF job.limit_key IS NOT NULL THEN
             PERFORM jobyard.wake_limits(ARRAY[job.limit_key]);
+        END IF;
+        IF job.tenant IS NOT NULL THEN
+            PERFORM jobyard.wake_for_tenants(ARRAY[job.tenant]);
         END IF;
         PERFORM jobyard.wake_workers(job.queue) FROM jobyard.job_limit
         WHERE scope = 'queue' AND name = job.queue AND concurrency IS NOT NULL;

@@ -17,6 +17,9 @@ DECLARE
     succeeded timestamptz;
     declared text;
     allowance record;
+    released record;
+    turns_of constant jsonb := (
+        SELECT jsonb_object_agg(key, turns) FROM jobyard.limit_wakeup WHERE key = ANY (keys) AND turns IS NOT NULL);
 BEGIN
     moved := false;
     PERFORM jobyard.lock_limits('key', keys);
@@ -31,15 +34,17 @@ BEGIN
     FOR each_key, declared IN
         SELECT woken.key, head.figures FROM (SELECT DISTINCT unnest(keys) AS key) woken, LATERAL (
             SELECT options ->> 'limit' AS figures FROM jobyard.live_job
-            WHERE limit_key = woken.key AND waits_for = 'limit' ORDER BY -priority, run_at, seq LIMIT 1) head
+            WHERE limit_key = woken.key AND waits_for = 'limit' ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT 1) head
     LOOP
         allowance := jobyard.limit_room('key', each_key, declared::json);
         IF allowance.room = 0 THEN
             -- An attempt that ends brings a wake-up of its own, so a full key needs only a rare look.
-            INSERT INTO jobyard.limit_wakeup VALUES (each_key, coalesce(allowance.frees_at, now + interval '10 seconds'));
+            INSERT INTO jobyard.limit_wakeup (key, look_at, turns)
+            VALUES (each_key, coalesce(allowance.frees_at, now + interval '10 seconds'), turns_of -> each_key);
         ELSE
-            moved := jobyard.release_line(each_key, declared, least(allowance.room, 2000)) OR moved;
-            INSERT INTO jobyard.limit_wakeup VALUES (each_key, shortly);
+            released := jobyard.release_line(each_key, declared, least(allowance.room, 2000), turns_of -> each_key);
+            moved := released.any_use OR moved;
+            INSERT INTO jobyard.limit_wakeup (key, look_at, turns) VALUES (each_key, shortly, released.turns);
         END IF;
     END LOOP;
     SELECT CASE WHEN cardinality(keys) = batch THEN 0 ELSE greatest(date_part('epoch', look_at - now), 0) END INTO next_in

@@ -7,9 +7,7 @@ CREATE FUNCTION jobyard.apply_key_limits(addresses tid[], from_queue text, known
 RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
     keyed record;
-    head record;
     allowance record;
-    in_turn integer;
     allowed integer;
     alike integer;
     starts integer;
@@ -20,23 +18,28 @@ BEGIN
         SELECT limit_key FROM jobyard.live_job WHERE ctid = ANY (addresses) AND limit_key || '' IS NOT NULL));
 
     FOR keyed IN
-        SELECT limit_key AS key, array_agg(ctid ORDER BY -priority, run_at, seq) AS jobs,
-               array_agg(options ->> 'limit' ORDER BY -priority, run_at, seq) AS figures
-        FROM jobyard.live_job WHERE ctid = ANY (addresses) AND limit_key || '' IS NOT NULL GROUP BY limit_key
+        WITH job AS (
+            SELECT a.*, j.* FROM unnest(addresses) WITH ORDINALITY a (address, place), LATERAL (
+                SELECT limit_key, tenant, priority, run_at, seq, options ->> 'limit' AS figures
+                FROM jobyard.live_job WHERE ctid = a.address LIMIT 1) j
+            WHERE limit_key IS NOT NULL
+        ), head AS MATERIALIZED (
+            SELECT * FROM (SELECT DISTINCT limit_key, tenant FROM job) line,
+                          jobyard.first_in_line(limit_key, tenant, from_queue, known_types, forbidden)
+        )
+        SELECT job.limit_key AS key, array_agg(address ORDER BY behind, place) AS jobs,
+               array_agg(figures ORDER BY behind, place) AS figures, count(*) FILTER (WHERE NOT behind) AS in_turn,
+               array_agg(coalesce(job.tenant, '')) FILTER (WHERE behind) AS tenants_behind
+        FROM job JOIN head ON (head.limit_key, coalesce(head.tenant, '')) = (job.limit_key, coalesce(job.tenant, '')),
+        LATERAL (SELECT ((-job.priority, job.run_at, job.seq) > (-head.priority, head.run_at, head.seq)) IS TRUE AS behind) b
+        GROUP BY job.limit_key
     LOOP
-        in_turn := cardinality(keyed.jobs);
-        head := jobyard.first_in_line(keyed.key, from_queue, known_types, forbidden);
-        IF head.seq IS NOT NULL THEN
-            SELECT count(*) INTO in_turn FROM jobyard.live_job
-            WHERE ctid = ANY (keyed.jobs) AND (-priority, run_at, seq) < (-head.priority, head.run_at, head.seq);
-        END IF;
-
         -- One round for each run of jobs that carry the same figures. Earlier rounds' jobs are not active yet.
         allowed := 0;
         most_running := NULL;
-        WHILE allowed < in_turn LOOP
+        WHILE allowed < keyed.in_turn LOOP
             alike := 1;
-            WHILE allowed + alike < in_turn AND keyed.figures[allowed + alike + 1] = keyed.figures[allowed + 1] LOOP
+            WHILE allowed + alike < keyed.in_turn AND keyed.figures[allowed + alike + 1] = keyed.figures[allowed + 1] LOOP
                 alike := alike + 1;
             END LOOP;
             allowance := jobyard.limit_room('key', keyed.key, keyed.figures[allowed + 1]::json);
@@ -60,6 +63,8 @@ BEGIN
             SELECT ctid FROM jobyard.live_job j
             WHERE limit_key = keyed.key AND coalesce(waits_for, state) = 'available' AND queue = from_queue
               AND jobyard.can_take(j, known_types, forbidden)
+              -- While the key has room, it is for the jobs that other tenants' turns have released.
+              AND (allowed < keyed.in_turn OR coalesce(tenant, '') = ANY (keyed.tenants_behind))
             ORDER BY -priority, run_at, seq LIMIT 5000 FOR UPDATE SKIP LOCKED)) AND ctid <> ALL (keyed.jobs[1 : allowed]);
         PERFORM jobyard.wake_limits(ARRAY[keyed.key]);
     END LOOP;

@@ -2,20 +2,33 @@
 --
 -- That is the head of the line, whoever is to take it, or a stream of new jobs would starve it. But if the
 -- head's queue has a job of the key that other workers have yet to take, this one minds only what it could take itself.
+-- Tenants take turns, so only a tenant's own jobs count, or those with none if `of_tenant` is NULL.
 -- A job that a producer holds cannot be released, so it may be overtaken.
 CREATE FUNCTION jobyard.first_in_line(
-    of_key text, from_queue text, known_types text[], forbidden text[],
+    of_key text, of_tenant text, from_queue text, known_types text[], forbidden text[],
     OUT priority smallint, OUT run_at timestamptz, OUT seq bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
     its_queue text;
     mine boolean;
+    level smallint := 101;
 BEGIN
-    SELECT j.priority, j.run_at, j.seq, j.queue, j.queue = from_queue AND jobyard.can_take(j, known_types, forbidden)
-    INTO priority, run_at, seq, its_queue, mine
-    FROM jobyard.live_job j WHERE j.limit_key = of_key AND j.waits_for = 'limit' ORDER BY -j.priority, j.run_at, j.seq LIMIT 1
-    FOR KEY SHARE SKIP LOCKED;
-    IF NOT FOUND OR mine THEN
+    IF of_tenant IS NULL THEN
+        SELECT j.priority, j.run_at, j.seq, j.queue, j.queue = from_queue AND jobyard.can_take(j, known_types, forbidden)
+        INTO priority, run_at, seq, its_queue, mine
+        FROM jobyard.live_job j WHERE j.limit_key = of_key AND j.waits_for = 'limit' AND j.tenant IS NULL
+        ORDER BY -j.priority, j.run_at, j.seq LIMIT 1 FOR KEY SHARE SKIP LOCKED;
+    END IF;
+    WHILE of_tenant IS NOT NULL AND seq IS NULL LOOP
+        level := jobyard.next_priority(NULL, of_key, level, -101);
+        EXIT WHEN level IS NULL;
+        SELECT head.* INTO priority, run_at, seq, its_queue, mine
+        FROM jobyard.jobs_after(NULL, of_key, level, NULL, '{}', of_tenant, '-infinity', 0) waiting, LATERAL (
+            SELECT j.priority, j.run_at, j.seq, j.queue, j.queue = from_queue AND jobyard.can_take(j, known_types, forbidden)
+            FROM jobyard.live_job j WHERE j.ctid = waiting.address LIMIT 1 FOR KEY SHARE SKIP LOCKED) head
+        LIMIT 1;
+    END LOOP;
+    IF seq IS NULL OR mine THEN
         RETURN;
     END IF;
 
@@ -26,7 +39,7 @@ BEGIN
     IF FOUND THEN
         SELECT j.priority, j.run_at, j.seq INTO priority, run_at, seq FROM jobyard.live_job j
         WHERE j.limit_key = of_key AND coalesce(j.waits_for, j.state) = 'limit' AND j.queue = from_queue
-          AND jobyard.can_take(j, known_types, forbidden)
+          AND j.tenant IS NOT DISTINCT FROM of_tenant AND jobyard.can_take(j, known_types, forbidden)
         ORDER BY -j.priority, j.run_at, j.seq LIMIT 1 FOR KEY SHARE SKIP LOCKED;
     END IF;
 END $$;

@@ -36,6 +36,8 @@ BEGIN
         FROM jobyard.live_job WHERE limit_key = of_name AND coalesce(waits_for, state) = 'active';
     ELSIF concurrency IS NOT NULL AND of_scope = 'key' THEN
         SELECT count(*) INTO running FROM jobyard.live_job WHERE limit_key = of_name AND coalesce(waits_for, state) = 'active';
+    ELSIF concurrency IS NOT NULL AND of_scope = 'tenant' THEN
+        SELECT count(*) INTO running FROM jobyard.live_job WHERE CASE WHEN state = 'active' THEN tenant END = of_name;
     ELSIF concurrency IS NOT NULL THEN
         SELECT count(*) INTO running FROM jobyard.live_job WHERE worker_id IS NOT NULL AND queue = of_name;
     END IF;

@@ -1,26 +1,41 @@
--- Puts the front of a key's line back in its queues. The first job carries `declared`, which has room for `most`.
--- Returns whether a worker may have gained something to take.
+-- Puts the front of a key's line back in its queues. One of the first jobs carries `declared`, which has room for `most`.
+-- `any_use` says whether a worker may have gained something to take.
+--
+-- Tenants take turns in the line as in a queue, and the caller keeps `turns`. The jobs of those that are paused or at
+-- their own limits go last.
 --
 -- If jobs of the key are still there for the taking, the front may be of no use to anybody. Then the jobs of other
 -- workers go too. The front goes all the same, so a line that nobody takes from ends, and needs no more looks.
-CREATE FUNCTION jobyard.release_line(of_key text, declared text, most integer) RETURNS boolean
+CREATE FUNCTION jobyard.release_line(of_key text, declared text, most integer, INOUT turns jsonb, OUT any_use boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
+    picked jobyard.turn[] := '{}';
+    last_pick jobyard.turn;
     front tid[];
     other_figures text[];
     for_others tid[];
     queues text[];
 BEGIN
-    SELECT array_agg(address), array_agg(DISTINCT figures) FILTER (WHERE figures <> declared) INTO front, other_figures
-    FROM (
-        SELECT ctid AS address, options ->> 'limit' AS figures FROM jobyard.live_job
-        WHERE limit_key = of_key AND waits_for = 'limit' ORDER BY -priority, run_at, seq LIMIT most FOR UPDATE SKIP LOCKED
-    ) locked;
+    IF (SELECT tenant IS NOT NULL FROM jobyard.live_job WHERE limit_key = of_key AND waits_for = 'limit'
+        ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT 1) THEN
+        picked := jobyard.take_turns(NULL, of_key, NULL, '{}', most, (-101)::smallint, turns, NULL);
+        front := ARRAY(SELECT address FROM unnest(picked));
+    END IF;
+    front := front || ARRAY(
+        SELECT ctid FROM jobyard.live_job WHERE limit_key = of_key AND waits_for = 'limit' AND (ctid = ANY (front)) IS NOT TRUE
+        ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT most - cardinality(picked) FOR UPDATE SKIP LOCKED);
+    SELECT array_agg(DISTINCT options ->> 'limit') INTO other_figures FROM jobyard.live_job
+    WHERE ctid = ANY (front) AND options ->> 'limit' <> declared;
     -- Jobs with stricter figures would only be set aside again.
     IF other_figures IS NOT NULL THEN
         SELECT greatest(least(most, min(r.room)), 1) INTO most
         FROM unnest(other_figures) figures, jobyard.limit_room('key', of_key, figures::json) r;
         front := front[1 : most];
+    END IF;
+    IF cardinality(picked) > 0 THEN
+        last_pick := picked[least(most, cardinality(picked))];
+        turns := coalesce(turns, '{}') || jsonb_build_object(
+            last_pick.priority, ARRAY[last_pick.round, last_pick.spot, last_pick.remaining]);
     END IF;
 
     IF cardinality(front) = most AND EXISTS (
@@ -35,5 +50,5 @@ BEGIN
     )
     SELECT array_agg(DISTINCT queue) INTO queues FROM freed;
     PERFORM jobyard.wake_workers(queue) FROM unnest(queues) queue;
-    RETURN coalesce(for_others, front, '{}') <> '{}';
+    any_use := coalesce(for_others, front) <> '{}';
 END $$;

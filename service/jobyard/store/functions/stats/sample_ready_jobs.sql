@@ -12,8 +12,9 @@ BEGIN
         SELECT (SELECT queue FROM jobyard.live_job WHERE state = 'available' AND queue > names.queue ORDER BY queue LIMIT 1)
         FROM names WHERE names.queue IS NOT NULL
     ), seen AS (
-        SELECT j.* FROM names, LATERAL (
-            SELECT id, queue, type, run_at FROM jobyard.live_job WHERE state = 'available' AND queue = names.queue
+        SELECT j.* FROM names, unnest('{true, false}'::boolean[]) no_tenant, LATERAL (
+            SELECT id, queue, type, run_at FROM jobyard.live_job
+            WHERE state = 'available' AND queue = names.queue AND (tenant IS NULL) = no_tenant
             ORDER BY -priority, run_at, seq LIMIT first) j
         UNION
         SELECT id, queue, type, run_at

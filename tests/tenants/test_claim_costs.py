@@ -1,0 +1,69 @@
+"""The cost of the fair claim, by pages and rows that it touches."""
+
+import pytest
+
+from jobyard.store.turns import Turns
+from tests.support import buffers
+from tests.tenants.rounds import fill, hire, limit, pause
+
+CLAIM = """
+    SELECT * FROM jobyard.claim_jobs(
+        $1, nextval('jobyard.leased_claim'), 'default', '{work}', '{}', '{}', $2, $2, 101::int2, NULL, 0,
+        turns => $3, marks => $4)"""
+READ = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'jobyard'::regnamespace"
+
+
+@pytest.fixture
+async def worker(sql):
+    """Its session makes its plans while the tables are known to be nearly empty, and keeps them."""
+    worker = await hire(sql)
+    await sql.execute("ALTER TABLE jobyard.live_job SET (autovacuum_enabled = false); ANALYZE")
+    await limit(sql, "limited", concurrency=10_000, rate=10_000)
+    await pause(sql, ["paused"])
+    await fill(sql, ["limited", "paused", None], 2)
+    await worker.waits()
+    await worker.claim(10)
+    return worker
+
+
+async def cost(worker, most, turns=None):
+    """Pages, and the rows and index entries that were read."""
+    turns, sql = turns or Turns(), worker.sql
+    async with sql.transaction():
+        before = await sql.fetchval(READ)
+        pages = await buffers(sql, CLAIM, worker.id, most, turns.places, turns.marks)
+        return pages, await sql.fetchval(READ) - before
+
+
+async def test_a_claim_costs_the_same_whatever_the_number_of_tenants_and_the_size_of_a_flood(sql, worker):
+    await fill(sql, [f"t{n}" for n in range(100)], 3)
+    await cost(worker, 1)
+    (few_pages, few_rows), single = await cost(worker, 100), await cost(worker, 1)
+    assert few_pages < 100 * 30
+
+    await fill(sql, ["paused"], 5000, priority=1)
+    await fill(sql, ["paused", "limited", None, "flood"], 3000)
+    await fill(sql, [f"u{n}" for n in range(10_000)], 1)
+    await sql.execute(
+        "INSERT INTO jobyard.job_limit (scope, name, weight)"
+        " SELECT 'tenant', 'u' || n, 2 FROM generate_series(1, 5000) n"
+    )
+    pages, rows = await cost(worker, 100)
+    assert pages < 1.6 * few_pages  # The indexes are one level deeper.
+    assert rows < 2 * few_rows
+    assert (await cost(worker, 1))[1] < 3 * single[1]
+
+    await sql.execute("DELETE FROM jobyard.live_job WHERE tenant ~ '^[tu]' AND state = 'available'")
+    await cost(worker, 1)  # It marks their index entries as dead.
+    assert (await cost(worker, 100))[1] < 3 * few_rows
+    assert await buffers(sql, "SELECT jobyard.find_work('{default}', '{work}', '{}')") < 200
+
+
+async def test_under_an_old_snapshot_marks_spare_a_claim_the_jobs_that_have_passed(sql, worker, connect):
+    await (await connect()).execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    await fill(sql, ["flood", None], 5000)
+    await sql.execute("DELETE FROM jobyard.live_job WHERE seq % 5000 BETWEEN 7 AND 4800")
+    await worker.claim(10)
+    worker.turns.mark(worker.rows)
+    assert (await cost(worker, 100, worker.turns))[1] < 500
+    assert (await cost(worker, 100))[1] > 9000
