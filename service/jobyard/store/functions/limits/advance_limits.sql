@@ -29,7 +29,8 @@ BEGIN
     LOOP
         PERFORM jobyard.apply_success(each_key, succeeded);
         -- Failures from before it may still be on their way, and count_failure must know.
-        INSERT INTO jobyard.limit_wakeup SELECT each_key, succeeded + remembered, succeeded WHERE succeeded + remembered > shortly;
+        INSERT INTO jobyard.limit_wakeup (key, look_at, succeeded_at)
+        SELECT each_key, succeeded + remembered, succeeded WHERE succeeded + remembered > shortly;
     END LOOP;
     FOR each_key, declared IN
         SELECT woken.key, head.figures FROM (SELECT DISTINCT unnest(keys) AS key) woken, LATERAL (
