@@ -42,7 +42,8 @@ _PAUSED_THEN = """
     SELECT EXISTS (
         SELECT FROM (
             SELECT stopped_at AS at FROM jobyard.schedule WHERE deleted OR paused_until > $2
-            UNION ALL SELECT paused_at FROM jobyard.pause WHERE coalesce(paused_until, 'infinity') > $2
+            UNION ALL SELECT paused_at FROM jobyard.pause
+            WHERE scope = 'queue' AND coalesce(paused_until, 'infinity') > $2
         ) pauses
         WHERE at BETWEEN $1::timestamptz - interval '10 minutes' AND $1::timestamptz + interval '20 minutes')"""
 _WORDS = """
