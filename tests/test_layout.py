@@ -41,6 +41,7 @@ def test_the_root_holds_only_the_public_api():
     modules = {f"jobyard.{path.stem}" for path in SERVICE.glob("[!_]*.py")}
     assert modules - exported == {
         "jobyard.control_client",
+        "jobyard.running",
         "jobyard.schedule_client",
         "jobyard.version",
         "jobyard.waiting_client",

@@ -6,6 +6,7 @@ from jobyard.collecting import Collected, collect
 from jobyard.context import Context
 from jobyard.errors import (
     CallbackRan,
+    CheckpointRefused,
     ChildDied,
     DatabaseError,
     DatabaseUnavailable,
@@ -54,6 +55,7 @@ __all__ = [
     "AttemptLog",
     "Call",
     "CallbackRan",
+    "CheckpointRefused",
     "ChildDied",
     "Client",
     "Collected",

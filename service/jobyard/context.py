@@ -1,65 +1,26 @@
 """The `Context` that a handler is given."""
 
-from collections.abc import Callable, Coroutine, Mapping
-from datetime import UTC, datetime
-from typing import Any, Generic, Protocol, cast
-from uuid import UUID
+import builtins
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, Generic, ParamSpec, cast, overload
+from uuid import UUID, uuid5
 
 import msgspec
 from typing_extensions import TypeVar
 
 from jobyard.errors import InvalidInput
-from jobyard.security.masking import Masker
+from jobyard.running import Running
 from jobyard.values import checks, storable
-from jobyard.values.arguments import Arguments
+from jobyard.values.checkpoints import Entry, Kind
 from jobyard.values.enqueueable import Enqueueable
 from jobyard.values.stored_options import StoredOptions, read_options
 
 Deps = TypeVar("Deps", default=None, covariant=True)
 T = TypeVar("T")
+P = ParamSpec("P")
 _LONGEST_PROGRESS_MESSAGE = 500
-
-
-class Requests(Protocol):
-    """What a context asks of the database, through the worker. What is stored comes and goes as JSON text.
-
-    A child process forwards these by name, so each is async, takes its arguments by position, and takes and
-    returns only values that pickle without the user's code.
-    """
-
-    async def save(self, state: str, /) -> None: ...
-    async def parent_results(self) -> tuple[str, str | None]: ...
-
-
-class Running(Protocol):
-    """The worker's side of a context. What is stored comes and goes as JSON text."""
-
-    row: Mapping[str, Any]
-    deps: Any
-    returned_value: Any
-
-    @property
-    def arguments(self) -> Arguments: ...
-    @property
-    def queue(self) -> str: ...
-    @property
-    def max_attempts(self) -> int: ...
-    @property
-    def requests(self) -> Requests: ...
-    @property
-    def saved(self) -> str | None: ...
-    @saved.setter
-    def saved(self, state: str) -> None: ...
-    @property
-    def masker(self) -> Masker: ...
-    async def parent_results(self) -> str: ...
-    def notice_stop(self) -> bool: ...
-    def on_stop(self, hook: Callable[[], object]) -> None: ...
-    def mark_done(self, items: list[bytes]) -> None: ...
-    def report(self, progress: str) -> None: ...
-    def follow_up(self, item: Enqueueable) -> None: ...
-    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T: ...
-    def complete_in(self, conn: object, result: str | None) -> Coroutine[Any, Any, None]: ...
 
 
 class Context(Generic[Deps]):
@@ -207,6 +168,8 @@ class Context(Generic[Deps]):
 
         A call that names no `tenant` gets this job's, and the same goes for `tags`.
         """
+        if replay := self._running.replay:
+            replay.refuse_inside("follow_up")
         self._running.follow_up(item)
 
     def complete_in(self, conn: object, result: object = None) -> Coroutine[Any, Any, None]:
@@ -216,6 +179,8 @@ class Context(Generic[Deps]):
         gone to another worker this raises `LeaseLost`, which rolls your transaction back.
         Await it, or in a sync handler pass it to `wait`. A sync connection is used in the calling thread.
         """
+        if replay := self._running.replay:
+            replay.refuse_past_a_wait()
         stored, self._own_result = storable.result_json(result), result
         return self._running.complete_in(conn, stored)
 
@@ -224,6 +189,82 @@ class Context(Generic[Deps]):
         if "items" not in self._options:
             raise InvalidInput("mark_done applies only to a job enqueued with Unique(on_conflict='append').")
         self._running.mark_done([storable.spelling(item) for item in items])
+
+    @overload
+    async def run(self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def run(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def run(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function, sync or async, and keep its result as the checkpoint `name`, which a replay returns.
+
+        The result passes through JSON and is decoded by the function's return annotation, in the first run too.
+        A worker can die between the call and the checkpoint, so give the function `idempotency_key(name)`.
+        If it raises, a retry calls it again, unless the handler went on to another checkpoint: then the error replays.
+        """
+        return await self._running.checkpoints().run(name, function, _call(function, args, kwargs), None)
+
+    @overload
+    async def run_in(
+        self, conn: object, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    @overload
+    async def run_in(
+        self, conn: object, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    async def run_in(self, conn: object, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Like `run`, inside your own open transaction on jobyard's database, as its last statement.
+
+        The function's writes and the checkpoint then commit together, exactly once. If the job has gone to another
+        worker this raises `LeaseLost`, which rolls your transaction back.
+        """
+        if conn is None:
+            raise InvalidInput("run_in needs the connection that holds your transaction, not None.")
+        return await self._running.checkpoints().run(name, function, _call(function, args, kwargs), conn)
+
+    def idempotency_key(self, name: str) -> str:
+        """A UUID for the checkpoint `name` of this job. It is the same in every run, and differs for any other."""
+        return str(uuid5(self.job_id, checks.key(name, "A checkpoint's name")))
+
+    async def sleep(self, name: str, length: timedelta | datetime, /) -> None:
+        """Wait, with no slot, for a time that counts from when the job first gets here, or until an instant."""
+        await self._running.checkpoints().wait(_wait(name, "sleep", length, "A sleep"), Any)
+
+    @overload
+    async def receive(
+        self, name: str, *, timeout: timedelta | datetime | None = None, message: str | None = None
+    ) -> Any: ...
+    @overload
+    async def receive(
+        self,
+        name: str,
+        *,
+        timeout: timedelta | datetime | None = None,
+        message: str | None = None,
+        type: builtins.type[T],
+    ) -> T: ...
+    async def receive(
+        self, name: str, *, timeout: timedelta | datetime | None = None, message: str | None = None, type: Any = Any
+    ) -> Any:
+        """Wait for a message from `Client.send`, and return its data, decoded to `type`. Raises `TimeoutError`.
+
+        It takes the oldest message that is named `message`, or else `name`, and that no other checkpoint has taken.
+        """
+        entry = Entry(name, "receive") if timeout is None else _wait(name, "receive", timeout, "timeout")
+        entry.message = name if message is None else checks.key(message, "A message's name")
+        return await self._running.checkpoints().wait(entry, type)
+
+    @overload
+    async def join(self, name: str, item: Enqueueable, /) -> Any: ...
+    @overload
+    async def join(self, name: str, item: Enqueueable, /, *, type: builtins.type[T]) -> T: ...
+    async def join(self, name: str, item: Enqueueable, /, *, type: Any = Any) -> Any:
+        """Enqueue a call or a workflow, exactly once, wait for it, and return its result, decoded to `type`.
+
+        Raises `JobFailed` if it fails for good or is cancelled. Cancelling this job cancels it.
+        """
+        if not isinstance(item, Enqueueable):
+            raise InvalidInput(f"join takes a call or a workflow, not {checks.shown(item)}. Use bind, or parallel.")
+        return await self._running.checkpoints().wait(Entry(name, "join"), type, item)
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """In a sync handler, run a coroutine on the worker's event loop: `ctx.wait(ctx.save(state))`."""
@@ -235,3 +276,20 @@ class Context(Generic[Deps]):
 
     def __repr__(self) -> str:
         return f"<Context {self.type} {self.job_id} attempt {self.attempt}>"
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[], Any]:
+    if not callable(function):
+        raise InvalidInput(
+            f"A checkpoint needs a function, not a {type(function).__name__}. "
+            'Do not call it yourself: write ctx.run("charge", charge, order).'
+        )
+    return partial(function, *args, **kwargs)
+
+
+def _wait(name: str, kind: Kind, length: timedelta | datetime, what: str) -> Entry:
+    if isinstance(length, datetime):
+        return Entry(name, kind, until=checks.instant(length, what))
+    # What is left until a deadline is negative by the time of a replay.
+    left = max(length, timedelta(0)) if isinstance(length, timedelta) else length
+    return Entry(name, kind, seconds=checks.duration(left, what).total_seconds())

@@ -91,5 +91,9 @@ class WorkNotRun(JobyardError):
     """A handler returned work instead of doing it, such as a generator. Its job becomes a dead letter at once."""
 
 
+class CheckpointRefused(JobyardError):
+    """A checkpoint's result cannot be stored, or its job is at the limit. The job becomes a dead letter at once."""
+
+
 class LeaseLost(JobyardError):
     """The attempt has lost its claim on the job, which another worker may be running. Let it end the handler."""

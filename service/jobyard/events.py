@@ -18,6 +18,7 @@ EventName: TypeAlias = Literal[
     "job.retrying",
     "job.failed",
     "job.snoozed",
+    "job.waiting",
     "job.cancelled",
     "job.interrupted",
     "job.rescued",

@@ -62,8 +62,9 @@ class Attempt:
     """One run of a job's handler that has ended."""
 
     attempt: int
-    """Counted from 1. A run that was snoozed, interrupted or crashed gives its number to the next."""
-    outcome: Literal["completed", "failed", "timed_out", "snoozed", "interrupted", "cancelled", "crashed"]
+    """Counted from 1. A run that waited, or was snoozed, interrupted or crashed, gives its number to the next."""
+    outcome: Literal["completed", "failed", "timed_out", "snoozed", "waited", "interrupted", "cancelled", "crashed"]
+    """Of several runs in a row that ended in a wait, only the last is listed."""
     started_at: datetime
     finished_at: datetime
     worker: str | None = None

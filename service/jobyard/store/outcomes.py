@@ -36,7 +36,7 @@ _TAKEN_BACK = """
 class Outcome:
     """How an attempt ended, other than by completing. Mirrors the SQL type of that name."""
 
-    outcome: Literal["failed", "timed_out", "snoozed", "interrupted", "cancelled", "unstarted"]
+    outcome: Literal["failed", "timed_out", "snoozed", "waited", "interrupted", "cancelled", "unstarted"]
     delay: float | None = None
     reason: str | None = None
     error: Failure | None = None
@@ -45,6 +45,8 @@ class Outcome:
     pause_key_for: float | None = None
     unfit_flag: str | None = None
     """The worker could not take the arguments. The job fails only if no worker with other code is left to try."""
+    checkpoints: list[str] | None = None
+    """The names of those that the job waits for. After a failure, of those that its next attempt tries again."""
 
     @classmethod
     def snoozed(cls, delay: float, reason: str | None, *, whole_key: bool) -> "Outcome":
@@ -60,6 +62,8 @@ class Outcome:
             return "job.interrupted"
         if self.error:
             return "job.failed" if self.reason else "job.retrying"
+        if self.outcome == "waited":
+            return "job.waiting"
         return "job.snoozed" if self.outcome == "snoozed" else "job.interrupted"
 
 

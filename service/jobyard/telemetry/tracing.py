@@ -1,8 +1,10 @@
-"""Spans for enqueues and attempts, named as OpenTelemetry's messaging conventions ask, and the baggage between them.
+"""Spans for enqueues, attempts and checkpoints, and the baggage between them.
 
+The first two are named as OpenTelemetry's messaging conventions ask.
 With no provider set up, no span is made at all. No span holds a job's arguments.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
@@ -24,6 +26,7 @@ _BAGGAGE = W3CBaggagePropagator()
 _LONGEST_HEADER = 8192
 _NOWHERE = context.Context()
 _NOTHING = nullcontext()
+_NUMBERED = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[^\W_]*\d[^\W_]*|\d+")
 
 
 class Outgoing(Protocol):
@@ -206,6 +209,43 @@ def end_attempt(span: Span, outcome: str, failure: Failure | None) -> None:
         details = {"type": failure.type, "message": failure.message, "stacktrace": failure.traceback or ""}
         span.add_event("exception", {f"exception.{name}": value for name, value in details.items()})
     span.end()
+
+
+class CheckpointSpans:
+    """A span for each checkpoint, under the current one. A replay makes none."""
+
+    def __init__(self) -> None:
+        self._tracer = current_tracer()
+
+    def running(self, name: str) -> AbstractContextManager[None]:
+        return self._running(self._start(self._tracer, "run", name, 0)) if self._tracer else _NOTHING
+
+    def waited(self, kind: str, name: str, state: str, seconds: float | None) -> None:
+        """For a wait that has ended. It may have begun in an earlier run."""
+        if self._tracer:
+            span = self._start(self._tracer, kind, name, seconds or 0)
+            span.set_attribute("jobyard.checkpoint.state", state)
+            span.end()
+
+    @staticmethod
+    def _start(tracer: Tracer, kind: str, name: str, seconds_ago: float) -> Span:
+        return tracer.start_span(
+            f"{kind} {_NUMBERED.sub('#', name)}",  # Spans' names should be few.
+            attributes={"jobyard.checkpoint.kind": kind, "jobyard.checkpoint.name": name},
+            start_time=time_ns() - int(seconds_ago * 1e9),
+        )
+
+    @contextmanager
+    def _running(self, span: Span) -> Iterator[None]:
+        # The error's text is not recorded, because it has not been masked.
+        with trace.use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
+            try:
+                yield
+            except Exception as error:
+                span.set_attributes({"jobyard.checkpoint.state": "failed", "error.type": type(error).__qualname__})
+                span.set_status(StatusCode.ERROR)
+                raise
+            span.set_attribute("jobyard.checkpoint.state", "completed")
 
 
 def _attributes(name: str, kind: str) -> dict[str, Any]:

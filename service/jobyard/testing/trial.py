@@ -10,18 +10,21 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from jobyard.concurrency.background import background_loop, run_in_background
-from jobyard.context import Requests
 from jobyard.errors import InvalidInput
 from jobyard.info import Progress
 from jobyard.job import Call
 from jobyard.retry import DEFAULT
+from jobyard.running import Requests
 from jobyard.security import job_secrets
 from jobyard.security.masking import Masker
 from jobyard.store.new_job import describe, new_ids
 from jobyard.values import checks, storable
+from jobyard.values.checkpoints import Earlier, Entry, Kept
 from jobyard.values.enqueueable import Enqueueable
 from jobyard.worker import Worker
-from jobyard.worker.base_attempt import at_once_if_sync, wait_on
+from jobyard.worker.base_attempt import at_once_if_sync
+from jobyard.worker.checkpoints.caller import Caller, Ending
+from jobyard.worker.checkpoints.replay import Replay
 from jobyard.worker.follow_ups import checked_follow_up
 from jobyard.worker.handler import Handler
 from jobyard.worker.layers import Layer, Layers
@@ -111,6 +114,21 @@ class _Requests(Requests):
     async def parent_results(self) -> tuple[str, str | None]:
         return self._parent_results, None
 
+    async def read_checkpoints(self) -> dict[str, Earlier]:
+        return {}
+
+    async def write_checkpoint(self, entry: Entry) -> Kept:
+        """A sleep is over at once."""
+        if entry.kind == "receive":
+            raise InvalidInput("A trial has no messages to receive. Run this job in a Sandbox.")
+        return Kept("completed")
+
+    async def start_join(self, name: str, item: Enqueueable) -> Kept:
+        raise InvalidInput("A trial runs no other jobs, so it cannot join any. Run this job in a Sandbox.")
+
+    async def act_on(self, waits: Sequence[str], runs: Sequence[Entry]) -> bool:
+        return True
+
 
 class _Running:
     """Stands where the worker does, behind the context, and writes to the trial."""
@@ -119,6 +137,8 @@ class _Running:
     task: "asyncio.Task[object] | None" = None
     deps: Any = None
     returned_value: Any = None
+    replay: Replay | None = None
+    has_run = False
 
     def __init__(self, trial: Trial, call: Call, worker: Worker | None, attempt: int, parent_results: str) -> None:
         job = describe(call)
@@ -157,6 +177,20 @@ class _Running:
     async def parent_results(self) -> str:
         return (await self.requests.parent_results())[0]
 
+    @property
+    def handler_task(self) -> "asyncio.Task[object] | None":
+        return self.task
+
+    def checkpoints(self) -> Replay:
+        self.replay = self.replay or Replay(self)
+        return self.replay
+
+    async def call_blocking(self, function: Callable[[], object]) -> Ending:
+        return await asyncio.to_thread(function), None
+
+    async def keep_in(self, conn: object, after: int, run: Entry) -> None:
+        """Nothing is run on the connection."""
+
     def stop(self) -> None:
         self._stopped = True
         self._call_hooks()
@@ -186,7 +220,7 @@ class _Running:
         self._trial.follow_ups.append(checked_follow_up(item))
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return wait_on(self.loop, coroutine)
+        return Caller().wait(self.loop, coroutine)
 
     def complete_in(self, conn: object, result: str | None) -> Coroutine[Any, Any, None]:
         return at_once_if_sync(conn, self._complete_in(conn, result))

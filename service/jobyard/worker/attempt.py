@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any, Protocol
 from uuid import UUID
 
-from jobyard.context import Requests
 from jobyard.events import Event, EventName
 from jobyard.retry import Retry
+from jobyard.running import Requests
+from jobyard.store.checkpoints import Fence
 from jobyard.store.connect.database import Row
 from jobyard.store.outcomes import Outcome
 from jobyard.telemetry.announcer import Announcer
@@ -38,6 +39,7 @@ class AttemptServices(Protocol):
     log_writer: LogWriter | None
 
     def requests_of(self, attempt: "Attempt") -> Requests: ...
+    def fence_of(self, attempt: "Attempt") -> Fence: ...
     def report(self, attempt: "Attempt", progress: str) -> None: ...
     async def complete_in(self, attempt: "Attempt", conn: object, result: str | None) -> None: ...
 
@@ -102,6 +104,9 @@ class Attempt(BaseAttempt):
     @property
     def requests(self) -> Requests:
         return self.services.requests_of(self)
+
+    def fence(self) -> Fence:
+        return self.services.fence_of(self)
 
     def open_log(self) -> LogSink | None:
         writer = self.services.log_writer

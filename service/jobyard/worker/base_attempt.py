@@ -5,15 +5,18 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 from jobyard.concurrency.blocking import finish
 from jobyard.concurrency.threads import Threads
-from jobyard.context import Running
-from jobyard.errors import InvalidInput, LeaseLost
+from jobyard.errors import LeaseLost
+from jobyard.running import Running
 from jobyard.security import job_secrets
 from jobyard.security.masking import Masker
+from jobyard.settings import framework
+from jobyard.store.checkpoints import Fence, keep_within
 from jobyard.store.connect import user_transaction
 from jobyard.store.connect.database import Row
 from jobyard.store.connect.url import Address
@@ -22,6 +25,9 @@ from jobyard.telemetry.announcer import Announcer
 from jobyard.telemetry.sentry.job_scope import JobScope
 from jobyard.values import secret_paths
 from jobyard.values.arguments import Arguments
+from jobyard.values.checkpoints import Entry
+from jobyard.worker.checkpoints.caller import Caller, Ending
+from jobyard.worker.checkpoints.replay import NO_WAITS, Replay, Waits
 from jobyard.worker.exceptions import drop_tracebacks
 from jobyard.worker.handler import Handler
 from jobyard.worker.stacks import Stack, take_stack
@@ -72,6 +78,8 @@ class BaseAttempt(Running):
     threads: list[int] | None = None
     """Those that are running its handler, or a call that the handler has passed on."""
     stack_at_timeout: Stack | None = None
+    replay: Replay | None = None
+    waits_in_child: Waits = NO_WAITS
     deps: Any = None
     returned_value: Any = None
     sentry: JobScope | None = None
@@ -121,13 +129,15 @@ class BaseAttempt(Running):
         if parents and parents is not self._learnt[1]:
             job_secrets.learn_parents(masker, *parents)
         self._learnt = saved, parents
+        if self.replay:
+            self.replay.teach(masker)
         return masker
 
     @property
     def given_json(self) -> str | None:
         """All that `masker` learns from, run together. None if that would not show whether it has a secret."""
         row, handler = self.row, self.handler
-        if handler.secrets or self._saved or self._parents:
+        if handler.secrets or self._saved or self._parents or self.replay:
             return None
         defaults = handler.job.arguments.stored_defaults.decode()
         return f"{row['args']}{row['meta'] or ''}{row['options'] or ''}{row['saved'] or ''}{defaults}"
@@ -135,6 +145,45 @@ class BaseAttempt(Running):
     async def parent_results(self) -> str:
         self._parents = await self.requests.parent_results()
         return self._parents[0]
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.row["has_run"])
+
+    @property
+    def handler_task(self) -> "asyncio.Task[Any] | None":
+        return self.task if self.handler.is_async else None
+
+    def checkpoints(self) -> Replay:
+        if self.duration:  # A task that the handler left behind
+            raise self.lease_lost()
+        if self.replay is None:
+            self.replay, self.unusual = Replay(self), True
+        return self.replay
+
+    @property
+    def waits(self) -> Waits:
+        return self.replay.waits if self.replay else self.waits_in_child
+
+    async def call_blocking(self, function: Callable[[], object]) -> Ending:
+        threads = self.threads = [] if self.threads is None else self.threads
+
+        def work() -> object:
+            threads.append(threading.get_ident())
+            try:
+                with framework.current.around_thread() if framework.current else nullcontext():
+                    return function()
+            finally:
+                threads.remove(threading.get_ident())
+
+        return await self.runtime.threads.call(work)
+
+    async def keep_in(self, conn: object, after: int, run: Entry) -> None:
+        if not await keep_within(conn, self.fence(), after, run):
+            raise self.lease_lost()
+
+    @abstractmethod
+    def fence(self) -> Fence: ...
 
     def sentry_scope(self, address: Address) -> JobScope:
         """Only if the app uses Sentry."""
@@ -199,7 +248,7 @@ class BaseAttempt(Running):
         self.done_items.extend(items)
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return wait_on(self.runtime.loop, coroutine)
+        return Caller().wait(self.runtime.loop, coroutine)
 
     def complete_in(self, conn: object, result: str | None) -> Coroutine[Any, Any, None]:
         return at_once_if_sync(conn, self._complete_in(conn, result))
@@ -222,14 +271,6 @@ class BaseAttempt(Running):
 
     def __str__(self) -> str:
         return f"{self.row['type']} {self.row['id']}"
-
-
-def wait_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine on the loop, from a sync handler's thread."""
-    if asyncio._get_running_loop() is loop:
-        coroutine.close()
-        raise InvalidInput("ctx.wait is for sync handlers. In an async one, use await.")
-    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
 
 def at_once_if_sync(conn: object, work: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None]:

@@ -118,6 +118,10 @@ class Executor:
             error = raised
 
         attempt.awaiting = False
+        if attempt.replay:
+            if error is None and self._bare and handler.is_async:
+                attempt.note_return()
+            await attempt.replay.close(lambda: attempt.stop is not None)
         if attempt.offloaded or attempt.programs:
             if error is None and self._bare and handler.is_async:
                 attempt.note_return()
@@ -130,7 +134,9 @@ class Executor:
             await self._conclude(attempt, result, error, span)
             attempt.release(error)
         if attempt.log:
-            attempt.log.close(failed=attempt.outcome is not None and attempt.outcome.outcome != "snoozed")
+            attempt.log.close(
+                failed=attempt.outcome is not None and attempt.outcome.outcome not in ("snoozed", "waited")
+            )
         ended(attempt)
 
     def _enter_scopes(self, attempt: Attempt) -> Span | None:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Protocol, TypeAlias
 
-from jobyard.context import Context, Running
+from jobyard.context import Context
 from jobyard.errors import WorkNotRun
+from jobyard.running import Running
 from jobyard.values import checks
 from jobyard.worker.returned import run_out, run_out_in_thread
 

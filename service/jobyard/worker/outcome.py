@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
-from jobyard.errors import ChildDied, InvalidInput, WorkNotRun
+from jobyard.errors import CheckpointRefused, ChildDied, InvalidInput, WorkNotRun
 from jobyard.info import Failure
 from jobyard.retry import names_of
 from jobyard.steering import Discard, Snooze
@@ -36,6 +36,7 @@ def set_outcome(attempt: Attempt, result: object, error: BaseException | None, a
     if attempt.done_items:
         attempt.remaining_args = _without_done_items(attempt)
     if outcome.error:
+        outcome.checkpoints = attempt.waits.undecided
         outcome.max_attempts = attempt.max_attempts
         if not outcome.unfit_flag:
             log_failure(attempt, outcome, outcome.error)
@@ -64,11 +65,17 @@ def log_unfit(attempt: Attempt, state: str | None) -> None:
 
 
 def _outcome(attempt: Attempt, error: BaseException | None, address: Address) -> Outcome | None:
+    if (awaited := attempt.waits.awaited) is not None:
+        # Whatever it made of being unwound. It has not got past its wait, so it cannot have completed.
+        if isinstance(error, Exception):
+            failure = exceptions.describe(error, attempt.masker, address)
+            log.warning("Job %s raised %s on its way out to wait. It waits all the same.", attempt, in_brief(failure))
+        return Outcome("waited", checkpoints=awaited)
     if isinstance(error, ChildDied) and error.final:
         return Outcome("failed", reason="crashed", error=exceptions.describe(error, attempt.masker, address))
     if error is not None and exceptions.kinds_of(error) >= names_of(Discard):
         return Outcome("failed", reason="discarded", error=exceptions.describe(error, attempt.masker, address))
-    if error is not None and exceptions.kinds_of(error) >= names_of(WorkNotRun):
+    if error is not None and any(exceptions.kinds_of(error) >= names_of(it) for it in (WorkNotRun, CheckpointRefused)):
         # Another attempt would end the same way, and repeat whatever this one did do.
         return Outcome("failed", reason="not_retryable", error=exceptions.describe(error, attempt.masker, address))
     if error is None and attempt.returned and not attempt.stop_noticed:

@@ -11,9 +11,9 @@ from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
 
 import msgspec
 
-from jobyard.context import Running
 from jobyard.errors import WorkNotRun
 from jobyard.job import Job
+from jobyard.running import Running
 
 _SCALARS = frozenset({str, int, float, bool})
 

@@ -10,12 +10,14 @@ from time import monotonic
 from jobyard.errors import DatabaseError, DatabaseUnavailable, InvalidInput, JobyardError
 from jobyard.store import claims, outcomes
 from jobyard.store.batch import Batch, EnqueueMiddleware
+from jobyard.store.checkpoints import Fence
 from jobyard.store.connect import user_transaction
 from jobyard.store.connect.database import Database, Pool
 from jobyard.store.enqueue import deadline_for
 from jobyard.telemetry.announcer import Announcer
 from jobyard.worker.attempt import Attempt
 from jobyard.worker.base_attempt import Runtime
+from jobyard.worker.checkpoints.writer import CheckpointWriter
 from jobyard.worker.follow_ups import refuse_rejection
 from jobyard.worker.handler_pool import RETRY_AFTER, HandlerPool
 from jobyard.worker.logs.writer import LogWriter
@@ -41,7 +43,8 @@ class Services:
         self.reporter = Reporter(self._pool.pool)
         self.log_writer: LogWriter | None = None
         self._middleware = middleware
-        self._lost_after = lost_after
+        self._lease_ms = min(int(lost_after * 1000), 2**31 - 1)
+        self._writer = CheckpointWriter(self._pool)
         self.stopping = False
 
     def close(self) -> None:
@@ -51,7 +54,10 @@ class Services:
             self.log_writer.close()
 
     def requests_of(self, attempt: Attempt) -> WorkerRequests:
-        return WorkerRequests(attempt, self._pool)
+        return WorkerRequests(attempt, self._pool, self._writer, self._middleware)
+
+    def fence_of(self, attempt: Attempt) -> Fence:
+        return Fence(self._schema, attempt.lease.worker_id, attempt.claim, self._lease_ms)
 
     def report(self, attempt: Attempt, progress: str) -> None:
         self.reporter.report(attempt.lease, attempt.claim, progress)
@@ -151,7 +157,7 @@ class Services:
                 note=attempt.note,
                 jobs=batch.jobs,
                 workflows=batch.workflows or None,
-                lease_ms=min(int(self._lost_after * 1000), 2**31 - 1),
+                lease_ms=self._lease_ms,
                 secrets=dict.fromkeys((job.name, *job.aliases), paths) if paths else None,
             )
             yield completion.to_json(), batch

@@ -90,16 +90,16 @@ def take_stack(
     parts = []
     if current is not None and owner is not None and job_of(current) is owner:
         # Below the task's first frame lies whatever runs the loop. If that frame is not there, the task has moved on.
-        first, running = next(_awaiting(current.get_coro()), None), list(_calls(tops.get(loop_thread)))
+        first, running = next(frames_of(current.get_coro()), None), list(_calls(tops.get(loop_thread)))
         if first in running:
             parts.append((_BLOCKING, running[running.index(first) :]))
     blocking = current if parts else None
     if task is not blocking:
-        parts.append((_WAITING, list(_awaiting(task.get_coro()))))
+        parts.append((_WAITING, list(frames_of(task.get_coro()))))
     parts += ((_IN_THREAD, _calls(tops.get(thread))) for thread in list(threads))
     for other in asyncio.all_tasks(loop) - {task, blocking} if every_task and owner is not None else ():
         if job_of(other) is owner:
-            parts.append((_IN_OTHER_TASK, list(_awaiting(other.get_coro()))))
+            parts.append((_IN_OTHER_TASK, list(frames_of(other.get_coro()))))
     return Stack([(title, plain) for title, frames in parts if (plain := _from_the_handler(frames))])
 
 
@@ -132,7 +132,7 @@ def _calls(top: FrameType | None) -> list[FrameType]:
     return frames[::-1]
 
 
-def _awaiting(awaited: object) -> Iterator[FrameType]:
+def frames_of(awaited: object) -> Iterator[FrameType]:
     """A suspended coroutine's frames have no `f_back`. Each knows only what it awaits."""
     while awaited is not None:
         if names := _SUSPENDED.get(type(awaited)):

@@ -16,12 +16,13 @@ from typing import Any
 
 import msgspec
 
-from jobyard.context import Requests
 from jobyard.processes.child_process import Message, Parent
 from jobyard.retry import DEFAULT
+from jobyard.running import Requests
 from jobyard.security.masking import Masker
 from jobyard.steering import Snooze
 from jobyard.store import outcomes
+from jobyard.store.checkpoints import Fence
 from jobyard.store.connect.database import Database, Row
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import snooze_reason
@@ -33,11 +34,13 @@ from jobyard.telemetry.process import Enqueues, own_enqueues, process_metrics
 from jobyard.telemetry.sentry import client as sentry
 from jobyard.telemetry.sentry.job_scope import JobScope
 from jobyard.values import storable
+from jobyard.values.checkpoints import Kept
 from jobyard.values.enqueueable import Enqueueable
 from jobyard.worker import exceptions, pickling, services
 from jobyard.worker.attempt import Attempt
 from jobyard.worker.base_attempt import BaseAttempt, LogSink, Runtime, Stop
 from jobyard.worker.calling import call_in_thread
+from jobyard.worker.checkpoints.replay import NO_WAITS, Waits
 from jobyard.worker.handler import Handler
 from jobyard.worker.layers import Layers
 from jobyard.worker.logs.capture import capture_logging
@@ -59,10 +62,13 @@ class Ending:
     stop_noticed: bool = False
     done_items: tuple[bytes, ...] = ()
     enqueues: ByKind[Enqueues] | None = None
+    waits: Waits = NO_WAITS
 
     def apply_to(self, attempt: Attempt) -> object:
         """In the worker: return or raise as the handler did."""
         attempt.stop_noticed, attempt.note = self.stop_noticed, self.note
+        attempt.waits_in_child = self.waits
+        attempt.unusual |= self.waits.awaited is not None
         attempt.mark_done(list(self.done_items))
         if self.enqueues:
             process_metrics.add_enqueues(self.enqueues)
@@ -157,6 +163,9 @@ class Host:
             with suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_until_complete(asyncio.wait([task]))
         ending: Ending = task.result()
+        if attempt.replay:
+            self.loop.run_until_complete(attempt.replay.close(lambda: bool(self.stop)))
+            ending.waits = attempt.waits
         if attempt.offloaded:
             # After a stop the worker kills this process, and so its threads, before the attempt ends.
             waiting = wait_for_offloaded(attempt, failed=ending.error is not None, give_up=lambda: bool(self.stop))
@@ -191,7 +200,8 @@ class Host:
             else:
                 result = await call_in_thread(attempt, self.runtime, layers, kwargs)
         except BaseException as error:
-            ending = Ending(error=self._portable(error, attempt.masker, attempt.sentry))
+            unwound = attempt.waits.awaited is not None and not isinstance(error, Exception)
+            ending = Ending(error=None if unwound else self._portable(error, attempt.masker, attempt.sentry))
             attempt.release(error)
             return ending
         finally:
@@ -238,6 +248,10 @@ class _ChildAttempt(BaseAttempt):
     @property
     def max_attempts(self) -> int:
         return self._max_attempts
+
+    def fence(self) -> Fence:
+        fence: Fence = self._ask("fence")
+        return fence
 
     def open_log(self) -> LogSink | None:
         host = self._host
@@ -301,6 +315,11 @@ class _ForwardedRequests:
 
     def __init__(self, send: Callable[[str, tuple[object, ...]], Future[Any]]) -> None:
         self._send = send
+
+    async def start_join(self, name: str, item: Enqueueable) -> Kept:
+        packed = pickling.pack(item, "A joined job type")
+        kept: Kept = await asyncio.wrap_future(self._send("start_join", (name, packed)))
+        return kept
 
     def __getattr__(self, name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         async def forward(*arguments: object) -> Any:

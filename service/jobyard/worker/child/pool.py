@@ -207,10 +207,13 @@ class _ChildRun:
 
     def _answer(self, number: int, question: str, argument: Any) -> None:
         """The child blocks for these answers, so they are given at once."""
-        attempt, answer = self._attempt, None
+        attempt = self._attempt
+        answer: object = None
         try:
             if question == "follow_up":
                 attempt.follow_up(pickle.loads(argument))
+            elif question == "fence":
+                answer = attempt.fence()
             elif question == "begin_completion":
                 attempt.unusual = True
                 answer = self._completion.enter_context(self._services.own_completion(attempt, argument))
@@ -224,9 +227,11 @@ class _ChildRun:
         else:
             self._child.send("answer", number, answer, None)
 
-    async def _carry_out(self, number: int, name: str, arguments: tuple[object, ...]) -> None:
+    async def _carry_out(self, number: int, name: str, arguments: tuple[Any, ...]) -> None:
         """Any method of `Requests`."""
         try:
+            if name == "start_join":
+                arguments = arguments[0], pickle.loads(arguments[1])
             self._child.send("answer", number, await getattr(self._attempt.requests, name)(*arguments), None)
         except Exception as error:
             self._refuse(number, error)

@@ -20,7 +20,8 @@ CREATE FUNCTION jobyard.claim_jobs(
 RETURNS TABLE (
     claim bigint, id uuid, type text, args text, waited double precision, attempt integer, crashes integer,
     options text, meta text, group_key text, schedule text, saved text, workflow_id uuid, step integer,
-    wakes boolean, priority smallint, run_at timestamptz, seq bigint, tags text[], tenant text, turn bigint[])
+    wakes boolean, priority smallint, run_at timestamptz, seq bigint, tags text[], tenant text, has_run boolean,
+    turn bigint[])
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -117,6 +118,6 @@ BEGIN
               j.options::text, j.meta::text, j.group_key, j.schedule, j.saved::text, j.workflow_id, j.step,
               -- The end of this attempt may let another job go.
               limited_queue OR j.holds_group OR j.workflow_id IS NOT NULL OR j.limit_key IS NOT NULL OR n.limited IS TRUE,
-              j.priority, j.run_at, j.seq, j.tags, j.tenant,
+              j.priority, j.run_at, j.seq, j.tags, j.tenant, j.attempts IS NOT NULL,
               CASE WHEN n.round IS NOT NULL THEN ARRAY[n.round, n.spot, n.remaining] END;
 END $$;

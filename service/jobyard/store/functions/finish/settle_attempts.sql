@@ -16,6 +16,7 @@ DECLARE
     its_cause text;
     in_brief text;
     for_keys jobyard.key_result[];
+    awaits text;
 BEGIN
     -- In claim order, which is the order in which every other writer locks running jobs.
     FOR o IN SELECT * FROM unnest(outcomes) ORDER BY 1 LOOP
@@ -51,9 +52,18 @@ BEGIN
         END IF;
         -- With no delay the job keeps its due time, and so its place in the queue.
         due := coalesce(now + o.delay * interval '1 second', job.run_at);
+        awaits := NULL;
+        IF o.outcome = 'waited' AND job.cancel_requested_at IS NULL THEN
+            awaits := jobyard.suspend_job(job.id, o.checkpoints);
+            due := now;
+        ELSIF o.outcome <> 'waited' AND o.checkpoints IS NOT NULL THEN
+            UPDATE jobyard.checkpoint c SET try_again = true
+            WHERE c.job_id = job.id AND c.name = ANY (o.checkpoints) AND c.state IN ('timed_out', 'failed') AND NOT c.acted_on;
+        END IF;
         next_state := CASE
             WHEN job.cancel_requested_at IS NOT NULL THEN 'cancelled'
             WHEN o.reason IS NOT NULL THEN 'discarded'
+            WHEN awaits IS NOT NULL THEN 'pending'
             WHEN o.delay IS NULL OR due <= now THEN 'available'
             WHEN o.outcome = 'snoozed' THEN 'scheduled'
             ELSE 'retryable' END;
@@ -62,16 +72,17 @@ BEGIN
 
         UPDATE jobyard.live_job j
         SET state = CASE WHEN next_state IN ('cancelled', 'discarded') THEN 'retryable' ELSE next_state END,
-            worker_id = NULL, claim = NULL, claimed_at = NULL, cancel_requested_at = NULL, run_at = due,
+            worker_id = NULL, claim = NULL, claimed_at = NULL, cancel_requested_at = NULL, run_at = due, waits_for = awaits,
             lease_until = NULL, lease = NULL, args = coalesce(o.args, j.args), fingerprint = coalesce(its_cause, j.fingerprint),
             release = CASE WHEN o.outcome = 'unstarted' THEN j.attempts -> -1 ->> 'release' ELSE j.release END,
-            attempt = j.attempt - (o.outcome IN ('unstarted', 'snoozed', 'interrupted', 'crashed'))::integer,
+            attempt = j.attempt - (o.outcome IN ('unstarted', 'snoozed', 'waited', 'interrupted', 'crashed'))::integer,
             -- Crashes count in a row: a handler that got to its end did not kill its worker.
             crashes = CASE WHEN o.outcome = 'crashed' THEN j.crashes + 1
                            WHEN o.outcome IN ('unstarted', 'interrupted') THEN j.crashes ELSE 0 END,
             attempts = CASE WHEN o.outcome = 'unstarted' THEN j.attempts ELSE
-                -- The first record and the latest 99 are kept, so that a job's row cannot grow for ever.
-                CASE WHEN jsonb_array_length(j.attempts) >= 100 THEN j.attempts - 1 ELSE coalesce(j.attempts, '[]') END
+                -- The first record and the latest 99 are kept, so that a job's row cannot grow for ever. Waits in a row share one.
+                CASE WHEN o.outcome = 'waited' AND j.attempts -> -1 ->> 'outcome' = 'waited' THEN j.attempts - -1
+                     WHEN jsonb_array_length(j.attempts) >= 100 THEN j.attempts - 1 ELSE coalesce(j.attempts, '[]') END
                 || jsonb_strip_nulls(jsonb_build_object(
                     'attempt', j.attempt, 'max_attempts', o.max_attempts, 'outcome', o.outcome,
                     'worker', worker_name, 'started_at', started, 'finished_at', ended,
@@ -101,13 +112,17 @@ BEGIN
                 at, queue, type, duration_seconds, wait_seconds, release, arrived, produced, snoozed, snooze_reason, snoozed_key)
             VALUES (now, job.queue, job.type, coalesce(o.duration, 0), date_part('epoch', started - job.run_at), job.release,
                     (job.earlier_runs IS NULL)::integer, job.schedule IS NULL, true, o.snooze_reason, job.limit_key);
+        ELSIF o.outcome = 'waited' AND job.earlier_runs IS NULL THEN
+            INSERT INTO jobyard.tally (at, queue, type, duration_seconds, wait_seconds, release, arrived, produced)
+            VALUES (now, job.queue, job.type, coalesce(o.duration, 0), date_part('epoch', started - job.run_at), job.release,
+                    1, job.schedule IS NULL);
         END IF;
 
         IF next_state = 'cancelled' THEN
             PERFORM jobyard.archive_jobs(ARRAY[job.id], 'cancelled', NULL);
         ELSIF next_state = 'discarded' THEN
             PERFORM jobyard.bury_jobs(ARRAY[job.id], o.reason);
-        ELSE
+        ELSIF awaits IS NULL THEN
             PERFORM jobyard.wake_for_job(next_state, job.queue, NULL, due);
         END IF;
 

@@ -1,4 +1,4 @@
--- One round of what time and wake-up rows ask for: expire jobs, release due ones, pass on groups' turns.
+-- One round of what time and wake-up rows ask for: expire jobs, release due and woken ones, pass on groups' turns.
 -- Returns the seconds until more is due: 0 when a batch was full, NULL when nothing is scheduled.
 -- `failed` lists the id, queue, type and last error of each job that failed for good. The rest say whether
 -- there are workflows, limits, lapsed leases or deferred enqueues to see to, so that an idle worker need not ask.
@@ -18,6 +18,7 @@ DECLARE
     queues text[];
     due_groups text[];
     woken_groups text[];
+    waits record;
 BEGIN
     -- A job that has run has now failed for good, even if it only snoozed or was interrupted, which refunds the
     -- attempt. One that never got its chance just lapses.
@@ -48,6 +49,8 @@ BEGIN
     INTO released, queues, due_groups FROM due;
     PERFORM jobyard.wake_workers(queue) FROM unnest(queues) queue;
 
+    SELECT * INTO waits FROM jobyard.advance_waits(to_release);
+
     WITH taken AS (
         DELETE FROM jobyard.group_wakeup
         WHERE id = ANY (ARRAY(SELECT id FROM jobyard.group_wakeup ORDER BY id LIMIT turns FOR UPDATE SKIP LOCKED))
@@ -58,7 +61,7 @@ BEGIN
         PERFORM jobyard.pass_turns(due_groups || woken_groups);
     END IF;
 
-    moved := released > 0;
+    moved := released > 0 OR waits.moved;
     IF woken_groups IS NOT NULL AND NOT moved THEN
         -- A group whose head a producer holds has only been put off again.
         moved := NOT woken_groups <@ ARRAY(
@@ -74,5 +77,6 @@ BEGIN
     ELSE
         SELECT date_part('epoch', run_at - now) INTO next_in FROM jobyard.live_job
         WHERE state IN ('scheduled', 'retryable') AND run_at > now ORDER BY run_at LIMIT 1;
+        next_in := least(next_in, waits.next_in);
     END IF;
 END $$;

@@ -1,0 +1,10 @@
+-- Whether a waiting job is to run again: one of its awaited checkpoints can end, or it has none.
+CREATE FUNCTION jobyard.can_go_on(of_job uuid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(bool_or(c.state <> 'waiting' OR c.until <= jobyard.clock() IS TRUE OR (
+            SELECT true FROM jobyard.message m WHERE m.job_id = of_job AND m.name = c.message AND m.received_by IS NULL LIMIT 1
+        ) IS NOT NULL), true)
+        FROM jobyard.checkpoint c WHERE c.job_id = of_job AND c.awaited);
+END $$;

@@ -1,0 +1,1 @@
+"""Checkpoints: `ctx.run`, `sleep`, `receive` and `join`. Only `writer` touches the database."""

@@ -1,0 +1,65 @@
+"""Branches: the tasks that a handler is waiting for, under `gather`, a task group, `asyncio.wait` or a plain `await`.
+
+asyncio has no public way to ask before Python 3.14, so this reads its private names. Should one of them go, a task
+merely seems to be at work, and its job is suspended a few seconds later.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+from jobyard.worker.stacks import frames_of
+
+Task: TypeAlias = "asyncio.Task[Any]"
+Parents: TypeAlias = "dict[Task, Task | None]"
+"""For each task, the one that waits for it."""
+
+_HOLDERS = {"TaskGroup.__aexit__": "self", "_wait": "fs", "wait_for": "fut"}
+
+
+def branches(roots: Iterable[Task]) -> Parents:
+    """The unfinished tasks among these, and all that they wait for."""
+    parents: Parents = {}
+    found: list[tuple[Task, Task | None]] = [(root, None) for root in roots]
+    while found:
+        task, parent = found.pop()
+        if task not in parents and not task.done():
+            parents[task] = parent
+            found += ((child, task) for child in _tasks_in(_awaited_by(task)))
+    return parents
+
+
+def only_waits_for_tasks(task: Task) -> bool:
+    awaited = [each for each in _leaves(_awaited_by(task)) if not each.done()]
+    return bool(awaited) and all(isinstance(each, asyncio.Task) for each in awaited)
+
+
+def beside(task: Task, other: Task, parents: Parents) -> bool:
+    """Whether `other` is known to be in another branch than `task`, and so is not told how that ends."""
+    if task not in parents or other not in parents:
+        return False
+    step: Task | None = task
+    while step is not None and step is not other:
+        step = parents[step]
+    return step is None
+
+
+def _awaited_by(task: Task) -> "Iterable[asyncio.Future[Any]]":
+    waiter = getattr(task, "_fut_waiter", None)
+    if waiter is None or waiter.done():
+        return ()
+    *_, frame = None, *frames_of(task.get_coro())
+    if frame and frame.f_globals.get("__package__") == "asyncio" and (name := _HOLDERS.get(frame.f_code.co_qualname)):
+        held = frame.f_locals.get(name)
+        return [held] if asyncio.isfuture(held) else list(getattr(held, "_tasks", held) or ())
+    return (waiter,)
+
+
+def _leaves(futures: "Iterable[asyncio.Future[Any]]") -> "Iterator[asyncio.Future[Any]]":
+    for future in futures:
+        gathered = getattr(future, "_children", None)
+        yield from (future,) if gathered is None else _leaves(gathered)
+
+
+def _tasks_in(futures: "Iterable[asyncio.Future[Any]]") -> Iterator[Task]:
+    return (each for each in _leaves(futures) if isinstance(each, asyncio.Task))
