@@ -1,6 +1,6 @@
 """Background jobs for Python on PostgreSQL."""
 
-from jobyard.checkpoint_info import Sent
+from jobyard.checkpoint_info import CheckpointInfo, Sent
 from jobyard.client import Client
 from jobyard.collecting import Collected, collect
 from jobyard.context import Context
@@ -55,6 +55,7 @@ __all__ = [
     "AttemptLog",
     "Call",
     "CallbackRan",
+    "CheckpointInfo",
     "CheckpointRefused",
     "ChildDied",
     "Client",

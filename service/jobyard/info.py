@@ -123,6 +123,8 @@ class JobInfo:
     `overtaken`, `stranded`, `crashed` or `keeps_crashing`. For a cancelled step of a workflow, `skipped` or
     `workflow_cancelled` if nobody cancelled the job itself. `replaced` if a unique job took its place.
     For a completed job, why its result was not kept."""
+    waits_for: str | None
+    """What a pending job waits for, such as `message`, `sleep`, `join` or `workflow`. None for its group."""
     priority: int
     attempt: int
     """How many attempts it has used, the running one included."""

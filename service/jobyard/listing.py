@@ -26,6 +26,10 @@ class Filter(TypedDict, total=False):
     """Their tenant, exactly."""
     limit_key: str | None
     """The key of their limit, exactly."""
+    waiting: str | None
+    """What they wait for: `message`, `sleep`, `join`, or another of the console's values."""
+    message: str | None
+    """The name of a message that they wait for."""
     parent: UUID | str | None
     """The id of the job that made them."""
     worker: str | None

@@ -20,6 +20,13 @@ async def test_every_action_takes_a_reason_in_its_body_or_its_query(api, yard, s
     flow = await yard.enqueue(chain(echo.bind(), echo.bind()))
     pending = await api.enqueue(pending=True)
     await api("POST /workers/heartbeat", {"worker_id": "w", "queues": ["idle"]})
+    sleeper = await yard.enqueue(echo.bind())
+    await sql.execute("UPDATE jobyard.live_job SET state = 'pending', waits_for = 'sleep' WHERE id = $1", sleeper.id)
+    await sql.execute(
+        "INSERT INTO jobyard.checkpoint (job_id, number, name, kind, state, awaited, started_at, until)"
+        " SELECT unnest($1::uuid[]), 1, 'nap', 'sleep', 'waiting', true, now(), now() + interval '1 day'",
+        [sleeper.id, later.id],
+    )
 
     def of_queue(name):
         return {"confirm": True, "filter": {"queue": name}}
@@ -35,6 +42,8 @@ async def test_every_action_takes_a_reason_in_its_body_or_its_query(api, yard, s
         *((f"POST /rate-limits/{{}}/{verb}", "k", {}) for verb in ("pause", "resume")),
         ("POST /admin/jobs/{}/retry", later.id, {}),
         ("DELETE /jobs/{}", later.id, None),
+        ("POST /admin/jobs/{}/retry-from", later.id, {"checkpoint": "nap", "confirm": True}),
+        ("POST /admin/jobs/{}/wake", sleeper.id, {}),
         ("POST /jobs/{}/activate", pending["id"], {}),
         ("DELETE /workflows/{}", flow.id, {}),
         ("POST /dead-letter/{}/retry", dead[0], {}),

@@ -81,7 +81,7 @@ async def test_each_count_opens_the_jobs_that_it_counted(http, yard, sql, monkey
             if number:
                 filters.update(query, [query.get("waiting")])
     assert filters >= {"worker", "failed_since", "completed_since", "locks", "fingerprint"}
-    assert filters >= WAITS.keys() - {"activation", "replacing"}
+    assert filters >= WAITS.keys() - {"activation", "replacing", "message", "sleep", "join"}
     assert causes >= {"locked", "no_worker", "unknown_type", "flagged", "growing", "held_up", "failing", "paused"}
 
 

@@ -51,6 +51,7 @@ job_flags = _together(
     _filter("--state", "STATE", f"One of: {', '.join(map(state_name, STATES))}."),
     _SHARED,
     _filter("--waiting", "HOW", f"Only those that wait in this way: {', '.join(WAITS)}."),
+    _filter("--message", "NAME", "Only those that wait for a message of this name."),
     time_flags("Only those enqueued"),
     time_flags("Only those completed", "completed-"),
     time_flags("Only those with an attempt that failed", "failed-"),

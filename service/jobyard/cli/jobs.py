@@ -11,6 +11,7 @@ from uuid import UUID
 import click
 import msgspec
 
+from jobyard.checkpoint_info import WAIT_NAMES
 from jobyard.cli.bulk import (
     act_on_matches,
     asking_about_callbacks,
@@ -20,6 +21,7 @@ from jobyard.cli.bulk import (
     particulars,
     rate_flag,
 )
+from jobyard.cli.checkpoints import checkpoints, retry_from_checkpoint, send, wake
 from jobyard.cli.editing import copy_, edit
 from jobyard.cli.enqueue import enqueue, reschedule
 from jobyard.cli.erase import erase
@@ -67,7 +69,7 @@ def job_table(found: list[JobSummary], moment: datetime, *, empty: str) -> list[
             job.id,
             job.type,
             job.queue,
-            state_name(job.state),
+            WAIT_NAMES.get(job.waits_for or "") or state_name(job.state),
             job.group,
             relative(job.created_at, moment),
             brief(job.error),
@@ -77,7 +79,7 @@ def job_table(found: list[JobSummary], moment: datetime, *, empty: str) -> list[
     return table(("id", "type", "queue", "state", "group", "enqueued", "last error"), rows, empty=empty)
 
 
-@click.group(commands=[enqueue, edit, copy_, erase, logs, reschedule, stack])
+@click.group(commands=[enqueue, edit, copy_, erase, logs, reschedule, stack, checkpoints, send, wake])
 def jobs() -> None:
     """Enqueue, find, inspect, edit, retry, reschedule and cancel jobs."""
 
@@ -154,6 +156,8 @@ async def show(pool: Pool, job_id: str) -> Report:
 @job_flags
 @rate_flag
 @despite_flag
+@click.option("--from", "start", metavar="CHECKPOINT", help="First forget this checkpoint and all later ones. It asks.")
+@click.option("--drop-messages", is_flag=True, help="With --from: do not receive their messages again.")
 @matching_flags
 @action_command
 async def retry(
@@ -164,10 +168,18 @@ async def retry(
     yes: bool,
     rate: float | None,
     despite_callback: bool,
+    start: str | None,
+    drop_messages: bool,
     **given: str | None,
 ) -> Report:
     """Run failed, cancelled or backing-off jobs now: those with these ids, or every match."""
     wanted = await criteria(by.pool, given)
+    if start is not None or drop_messages:
+        if start is None or len(ids) != 1 or by_filter(ids, wanted, everything, rate):
+            raise click.UsageError("To retry from a checkpoint, give one id and --from.")
+        return await retry_from_checkpoint(
+            by, ids[0], start, drop_messages=drop_messages, dry_run=dry_run, yes=yes, despite_callback=despite_callback
+        )
     if by_filter(ids, wanted, everything, dry_run, rate):
         return await act_on_matches(
             by, "retry", wanted, yes=yes, dry_run=dry_run, rate=rate, despite_callback=despite_callback
@@ -243,6 +255,9 @@ async def _remedy(pool: Pool, detail: JobDetail, wait: Wait) -> str | None:
     job = detail.info
     allowed = await allowance(pool, "queue", job.queue) if wait.cause == "queue_limit" else detail.allowance
     commands = {
+        "message": ("jobs", "send", job.id, wait.checkpoint and wait.checkpoint.message, "JSON"),
+        "sleep": ("jobs", "wake", job.id),
+        "join": ("workflows", "show", wait.checkpoint and wait.checkpoint.workflow_id),
         "held": ("jobs", "activate", job.id),
         "backing_off": ("jobs", "run-now", job.id),
         "not_due": ("jobs", "run-now", job.id),

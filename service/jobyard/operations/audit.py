@@ -34,6 +34,8 @@ DEEDS = {
     "job.run_now": "Brought forward",
     "job.reschedule": "Rescheduled",
     "job.activate": "Activated",
+    "job.send": "Sent a message to",
+    "job.wake": "Woke",
     "job.cancel": "Cancelled",
     "job.delete": "Deleted",
     "job.erase": "Erased",
@@ -145,6 +147,12 @@ class AuditEntry:
                 detail.get("forgot") and "dropped its saved state",
             )
             return f"({'; '.join(filter(None, changes))})"
+        if self.action == "job.send":
+            return f"(named {checks.shown(detail.get('message'))})"
+        if "forgotten" in detail:
+            dropped = ", and dropped their messages" * ("dropped_messages" in detail)
+            forgot = count(detail["forgotten"], "checkpoint")
+            return f"(from {checks.shown(detail.get('checkpoint'))}: forgot {forgot}{dropped})"
         if "copy_of" in detail:
             return f"as a copy of …{detail['copy_of'][-8:]}"
         if self.action == "job.enqueue" and "outcome" in detail:

@@ -5,7 +5,7 @@ from sqlalchemy import ColumnElement, FromClause, and_, any_, exists, select
 from jobyard.operations.reading import in_state
 from jobyard.operations.workers import IS_LIVE
 from jobyard.store.expressions import CLOCK
-from jobyard.store.schema.tables import group_holder, worker
+from jobyard.store.schema.tables import checkpoint, ended_wait, group_holder, worker
 
 WAITS = {
     "due": "due but not started",
@@ -18,8 +18,11 @@ WAITS = {
     "activation": "pending for activation",
     "limit": "pending for a key's limit",
     "replacing": "about to replace a job",
+    "message": "waiting for a message",
+    "sleep": "sleeping",
+    "join": "waiting for a join",
 }
-"""The values of the filter `waiting`, each with what it means. The last four are those of `waits_for`."""
+"""The values of the filter `waiting`, each with what it means. From `workflow` on, they are those of `waits_for`."""
 
 
 def waits(jobs: FromClause, how: str) -> ColumnElement[bool]:
@@ -27,7 +30,9 @@ def waits(jobs: FromClause, how: str) -> ColumnElement[bool]:
     match how:
         case "due":
             unstarted = in_state(jobs, "scheduled", "available", "pending", "retryable")
-            return and_(unstarted, job.run_at <= CLOCK, job.waits_for.is_(None) | (job.waits_for == "limit"))
+            free = job.waits_for.is_(None) | (job.waits_for == "limit")
+            woken = job.waits_for.is_not(None) & job.id.in_(select(ended_wait.c.job_id))
+            return and_(unstarted, job.run_at <= CLOCK, free, ~_behind(jobs, holder.suspended)) | woken
         case "backlog":
             return waits(jobs, "due") & ~_behind(jobs, holder.locked | holder.stopped | (holder.queue != job.queue))
         case "held_up":
@@ -39,6 +44,13 @@ def waits(jobs: FromClause, how: str) -> ColumnElement[bool]:
         case "group":
             return in_state(jobs, "pending") & job.waits_for.is_(None)
     return job.waits_for == how
+
+
+def awaits_message(jobs: FromClause, name: str) -> ColumnElement[bool]:
+    """Alone or beside other waits. As a value and not with EXISTS, so that it is looked up for each job."""
+    its = checkpoint.c
+    wait = select(its.awaited).where(its.job_id == jobs.c.id, its.awaited, its.message == name).limit(1)
+    return jobs.c.waits_for.in_(("message", "join")) & wait.correlate_except(checkpoint).scalar_subquery()
 
 
 def in_line(jobs: FromClause) -> ColumnElement[bool]:

@@ -11,7 +11,7 @@ from jobyard.operations.reading import now
 from jobyard.operations.throughput import Period
 from jobyard.operations.trends import Trends, Unfinished, find_trends
 from jobyard.store.connect.database import Pool
-from jobyard.store.counts import count_jobs, count_schedules
+from jobyard.store.counts import count_ended_waits, count_jobs, count_schedules
 
 TREND = Period(timedelta(minutes=1), 30)
 RECENT = Period(TREND.step, 5)
@@ -114,7 +114,7 @@ async def read_counts(pool: Pool, percent: float = 100, *, judged: bool = True) 
             if standing == "holder":
                 count.locks += jobs
                 locking[row["type"]] += jobs
-        elif waits_for in (None, "limit") and due:
+        elif waits_for in (None, "limit") and standing != "behind_wait" and due:
             kind = standing if standing in ("locked", "held_up") else "backlog"
             count.flow.add_arrivals(new, in_backlog=kind == "backlog")
             if row["state"] != "retryable":
@@ -126,6 +126,11 @@ async def read_counts(pool: Pool, percent: float = 100, *, judged: bool = True) 
                     count.flagged[row["type"], tuple(row["flags"])] += due
                 count.waiting[kind] += due
                 count.oldest[kind] = max(count.oldest.get(kind, 0), (moment - row["oldest"]).total_seconds())
+    for name, job_type, jobs, oldest in await count_ended_waits(pool):
+        count = queues[name]
+        count.due[job_type] += jobs
+        count.waiting["backlog"] += jobs
+        count.oldest["backlog"] = max(count.oldest.get("backlog", 0), (moment - oldest).total_seconds())
 
     for name, *arrived, steps, ended in await pool.fetch(_FLOW, *since):
         queues[name].flow.add_arrivals(arrived)

@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from jobyard.errors import InvalidInput
 from jobyard.info import STATES, UNFINISHED, state_name
-from jobyard.operations.backlog import WAITS, waits
+from jobyard.operations.backlog import WAITS, awaits_message, waits
 from jobyard.operations.reading import between, in_state
 from jobyard.operations.search_terms import Terms
 from jobyard.store.schema.tables import live_job
@@ -57,6 +57,8 @@ class JobCriteria:
     """Enqueued before then."""
     waiting: str | None = None
     """One of `WAITS`."""
+    message: str | None = None
+    """The name of a message that they wait for."""
     worker: int | str | None = None
     """The id of the worker that has claimed them, or the name of one that has run or is running them."""
     release: str | None = None
@@ -85,7 +87,7 @@ class JobCriteria:
         for prefix in RANGES:
             start, end = f"{prefix}since", f"{prefix}until"
             times[start], times[end] = parse_range(given.get(start), given.get(end), now or datetime.now(UTC), prefix)
-        tag, parent, release = (given.get(name) or "" for name in ("tag", "parent", "release"))
+        tag, parent, release, message = (given.get(name) or "" for name in ("tag", "parent", "release", "message"))
         state, queue, kind, text = ((given.get(name) or "").strip() for name in ("state", "queue", "type", "search"))
         waiting, worker = ((given.get(name) or "").strip() for name in ("waiting", "worker"))
         return cls(
@@ -95,6 +97,7 @@ class JobCriteria:
             group=checks.key(given["group"], "The group") if given.get("group") else None,
             search=checks.key(text, "The search") if text else None,
             waiting=checks.choice(waiting.lower(), "waiting", WAITS) if waiting else None,
+            message=checks.key(message.strip(), "The message's name") if message.strip() else None,
             worker=_typed_worker(worker) if worker else None,
             tag=checks.tag(tag, "The tag") if tag.strip() else None,
             tenant=checks.tenant(given["tenant"], "The tenant") if given.get("tenant") else None,
@@ -113,7 +116,9 @@ class JobCriteria:
     @property
     def unfinished(self) -> bool:
         """No job in history can match."""
-        return self.state in UNFINISHED or bool(self.waiting or self.cause) or isinstance(self.worker, int)
+        return (
+            self.state in UNFINISHED or bool(self.waiting or self.message or self.cause) or isinstance(self.worker, int)
+        )
 
     @property
     def by_failure(self) -> bool:
@@ -150,6 +155,8 @@ class JobCriteria:
         conditions += between(jobs.c[time], self.since, self.until)
         if self.waiting:
             conditions.append(waits(jobs, self.waiting))
+        if self.message:
+            conditions.append(awaits_message(jobs, self.message))
         if self.claimed_since or self.claimed_until:
             claimed = live_job.alias("claimed").c
             in_range = between(claimed.claimed_at, self.claimed_since, self.claimed_until)

@@ -16,12 +16,12 @@ from jobyard.security import job_secrets
 from jobyard.security.masking import Masker
 from jobyard.store import claims
 from jobyard.store.connect.database import DEADLINE, Pool, Row
-from jobyard.store.expressions import SECRET_PATHS
+from jobyard.store.expressions import KEPT_VALUES, SECRET_PATHS
 from jobyard.store.schema.tables import any_job, finished_job, live_job
 
 MOST_COUNTED = 100_000
 _ROWS = f"""
-    SELECT j.*, j.options -> 'limit' AS declared_limit, {SECRET_PATHS} AS secrets,
+    SELECT j.*, j.options -> 'limit' AS declared_limit, {SECRET_PATHS} AS secrets, {KEPT_VALUES} AS kept,
            CASE WHEN j.workflow_id IS NOT NULL AND num_nonnulls(j.result, j.progress, j.saved) > 0 THEN (
                SELECT previous FROM jobyard.workflow_step WHERE workflow_id = j.workflow_id AND step = j.step
            ) END AS previous,

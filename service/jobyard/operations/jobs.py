@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, FromClause, case, false, func, select, union_all
+from sqlalchemy import ColumnElement, FromClause, case, false, func, null, select, union_all
 from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard.info import Failure, JobInfo, State
@@ -40,6 +40,7 @@ class JobSummary:
     state: State
     dead_letter: bool
     locks_group: bool
+    waits_for: str | None
     group: str | None
     tags: tuple[str, ...]
     tenant: str | None
@@ -61,6 +62,7 @@ class JobSummary:
             *(jobs.c[name] for name in ("id", "group_key", "tags", *_COPIED)),
             (in_state(jobs, "discarded") if live else false()).label("dead_letter"),
             (jobs.c.holds_group if live else false()).label("holds_group"),
+            (jobs.c.waits_for if live else null()).label("waits_for"),
             error["type"].astext.label("error_type"),
             error["message"].astext.label("error_message"),
             *(case((small <= _LARGEST_PREVIEW, jobs.c[name])).label(name) for name in ("args", "meta")),
@@ -77,6 +79,7 @@ class JobSummary:
             group=row["group_key"],
             tags=tuple(row["tags"] or ()),
             dead_letter=row["dead_letter"],
+            waits_for=row["waits_for"],
             locks_group=row["dead_letter"] and row["holds_group"],
             error=shown.failure(Failure(row["error_type"], row["error_message"] or "")) if failed else None,
             args=shown["args"],
@@ -162,7 +165,7 @@ class JobDetail:
     worker: str | None
     """The worker that is running it."""
     waits_for: str | None
-    """For a pending job: `workflow`, `activation` or `limit`. With None it waits for its turn in its group."""
+    """As in `JobInfo`."""
     step: int | None
     limit_key: str | None
     allowance: Allowance | None

@@ -261,7 +261,8 @@ async def _in_words(pool: Pool, which: JobCriteria | DeadCriteria) -> _About:
 
 
 def _term(name: str, value: str) -> str:
-    return f"{name} {checks.shown(value) if name in ('group', 'search', 'tag', 'tenant', 'limit_key') else value}"
+    quoted = name in ("group", "search", "tag", "tenant", "limit_key", "message")
+    return f"{name} {checks.shown(value) if quoted else value}"
 
 
 def _times_in_words(which: JobCriteria | DeadCriteria) -> Iterator[str]:

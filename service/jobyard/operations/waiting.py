@@ -6,9 +6,12 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, func, select, true, tuple_
 
+from jobyard.checkpoint_info import WAIT_NAMES
 from jobyard.info import UNFINISHED, JobInfo
 from jobyard.operations import wording
 from jobyard.operations.backlog import in_line
+from jobyard.operations.checkpoint_words import why_suspended
+from jobyard.operations.checkpoints import Shown
 from jobyard.operations.jobs import JobDetail
 from jobyard.operations.limits import Allowance, allowance, get_pause
 from jobyard.operations.reading import fetch, in_state, now
@@ -27,7 +30,8 @@ _other = live_job.c
 @dataclass(frozen=True)
 class Wait:
     cause: str
-    """`expired`, `replacing`, `later_release`, `held`, `workflow`, `workflow_failed`, `backing_off`, `not_due`,
+    """Those of `Suspension`, and
+    `expired`, `replacing`, `later_release`, `held`, `workflow`, `workflow_failed`, `backing_off`, `not_due`,
     `group_locked`, `behind`, `paused`, `no_worker`, `unknown_type`, `unfit`, `quiet`, `flagged`, `queue_limit`,
     `key_limit`, `slots_busy`, `stalled` or, if nothing holds it back, `runnable`."""
     sentence: str
@@ -35,6 +39,8 @@ class Wait:
     """The job of its group or its workflow that it waits for."""
     worker: WorkerInfo | None = None
     """A quiet worker that would take it."""
+    checkpoint: Shown | None = None
+    """The first that its handler waits at."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,9 @@ async def why_waiting(pool: Pool, job: JobDetail) -> Wait | None:
         return await _workflow(pool, job)
     if job.waits_for == "replacing":
         return Wait("replacing", "It replaces an earlier job with its unique key, as soon as any worker looks.")
+    if job.waits_for in WAIT_NAMES:
+        cause, sentence, checkpoint = await why_suspended(pool, info.id, moment)
+        return Wait(cause, sentence, checkpoint=checkpoint)
     if job.waits_for not in (None, "limit"):
         return Wait("later_release", f"It waits for {job.waits_for}, which only a later release of jobyard can see to.")
     workers = await list_workers(pool)

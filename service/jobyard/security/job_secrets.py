@@ -24,7 +24,13 @@ def decoded(stored: str | bytes | None) -> Any:
 
 
 def learn(masker: Masker, row: Mapping[str, Any], paths: Sequence[Path]) -> dict[str, Any]:
-    """Returns those of the job's JSON columns that the row has, decoded, with only the declared secrets masked."""
+    """Returns those of the job's JSON columns that the row has, decoded, with only the declared secrets masked.
+
+    The row may have `kept`, from the SQL function `kept_values`.
+    """
+    kept = decoded(row.get("kept")) if row.get("kept") else None
+    for value, its_paths in kept if isinstance(kept, list) else ():
+        learn_value(masker, value, its_paths)
     values, declared = {}, list[Any]()
     for name in _COLUMNS:
         if (stored := row.get(name)) is not None:
@@ -32,6 +38,15 @@ def learn(masker: Masker, row: Mapping[str, Any], paths: Sequence[Path]) -> dict
             masker.learn(value)
     masker.learn(declared, secret=True)
     return values
+
+
+def learn_value(masker: Masker, value: Any, paths: Sequence[Any] | None) -> Any:
+    """The same for a checkpoint's value or a message, with its stored paths."""
+    declared = list[Any]()
+    hidden = secret_paths.hide("", value, [("", *path) for path in secret_paths.from_json(paths or ())], declared)
+    masker.learn(value)
+    masker.learn(declared, secret=True)
+    return hidden
 
 
 def learn_parents(masker: Masker, results: str, origins: str | None) -> None:

@@ -21,7 +21,7 @@ from jobyard.values import checks, secret_paths
 Via: TypeAlias = Literal["console", "api", "cli", "python", "sql", "worker"]
 MAX_REASON = 500
 _OF_JOBS = """
-    SELECT args, meta, saved, result, jobyard.secret_paths(type, options) AS secrets
+    SELECT args, meta, saved, result, jobyard.secret_paths(type, options) AS secrets, jobyard.kept_values(id) AS kept
     FROM jobyard.any_job WHERE id = ANY (ARRAY({} LIMIT 500))"""
 _OF_NEW_JOB = """
     SELECT job -> 'args' AS args, job -> 'meta' AS meta,

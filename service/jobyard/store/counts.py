@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from uuid import UUID
 
 from jobyard.schedule.plan import GRACE
 from jobyard.store.connect.database import Pool, Row
@@ -60,3 +61,11 @@ async def count_schedules(pool: Pool) -> Counter[str]:
 async def count_runs(pool: Pool, most: int) -> list[Row]:
     """A row for each of up to `most` schedules: those from code, then the oldest."""
     return await pool.fetch(_RUNS, most)
+
+
+async def count_ended_waits(pool: Pool) -> list[Row]:
+    return await pool.fetch("SELECT * FROM jobyard.count_ended_waits()", deadline=_LONG_DEADLINE)
+
+
+async def wait_has_ended(pool: Pool, job_id: UUID) -> bool:
+    return bool(await pool.value("SELECT true FROM jobyard.ended_wait WHERE job_id = $1", job_id))

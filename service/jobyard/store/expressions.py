@@ -12,6 +12,7 @@ from sqlalchemy.dialects.postgresql import JSONB, array
 CLOCK = func.jobyard.clock(type_=DateTime(timezone=True))
 SECRET_PATHS = "jobyard.secret_paths(j.type, j.options)"
 """As `secret_paths`, for a statement that is written as text."""
+KEPT_VALUES = "jobyard.kept_values(j.id)"
 
 
 def failure_place(jobs: FromClause) -> ColumnElement[str]:

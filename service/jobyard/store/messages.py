@@ -8,10 +8,11 @@ import msgspec
 from jobyard.checkpoint_info import Sent
 from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.job import Call
+from jobyard.store.audit import Operator
 from jobyard.store.connect import user_transaction
 from jobyard.store.connect.database import DEADLINE, Pool
 from jobyard.store.new_job import describe
-from jobyard.values import checks, secret_paths, storable
+from jobyard.values import checks, exact_json, secret_paths, storable
 
 _SEND = (
     "SELECT CAST(to_job AS text), outcome FROM jobyard.send_to("
@@ -45,6 +46,12 @@ class Message:
         secrets = msgspec.json.encode(paths).decode() if paths else None
         return cls(name, storable.to_json(plain, "The message").decode(), idempotency_key, secrets)
 
+    @classmethod
+    def typed(cls, name: str, data: str | bytes, idempotency_key: str | None) -> "Message":
+        """From the JSON that a person wrote, with every digit of its numbers."""
+        value = exact_json.read_typed(data, "The message")
+        return cls(name.strip(), storable.to_json(value, "The message").decode(), idempotency_key)
+
 
 async def send_alone(pool: Pool, to: UUID | str | Call, message: Message) -> Sent:
     if pool.joins_transactions:
@@ -57,6 +64,22 @@ async def send_alone(pool: Pool, to: UUID | str | Call, message: Message) -> Sen
 async def send_within(conn: object, schema: str, to: UUID | str | Call, message: Message) -> Sent:
     [row] = await user_transaction.fetch(conn, schema, _WITHIN, *_parameters(to, message))
     return _sent(*row)
+
+
+async def send_by_hand(by: Operator, job_id: UUID | str, message: Message, answers: int | None = None) -> Sent:
+    """The audit trail gets its name, and never its data. `answers` is the number of the checkpoint that it is for."""
+    to = checks.job_id(job_id)
+    by = await (await by.about_job(to)).about_new_job({"args": msgspec.Raw(message.data)})
+    outcome, _ = await by.act(
+        "job.send",
+        None,
+        "jobyard.send_by_hand($1, $2, $3, $4, $5)",
+        *(to, message.name, message.data, message.idempotency_key, answers),
+        changed="result = 'sent'",
+        jobs="ARRAY[$1]",
+        detail={"message": message.name},
+    )
+    return _sent(str(to), outcome)
 
 
 def _parameters(to: UUID | str | Call, message: Message) -> tuple[str | None, ...]:
@@ -82,6 +105,8 @@ def _sent(job_id: str, outcome: str) -> Sent:
             )
         case "finished":
             raise WrongState(f"Job {job_id} has finished, so nothing was sent. If it is to go on, retry it first.")
+        case "stale":
+            raise WrongState("Since you looked, the job has had that message or has stopped waiting. Nothing was sent.")
         case "no_job":
             raise WrongState(
                 "No unfinished job has this call's unique key, so nothing was sent. "

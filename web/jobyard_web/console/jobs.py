@@ -14,6 +14,7 @@ from jobyard.operations.criteria import JobCriteria
 from jobyard.operations.family import family_of
 from jobyard.operations.job_logs import get_job_logs
 from jobyard.operations.jobs import LONG_LOOK, QUICK_LOOK, get_job_detail, list_jobs
+from jobyard.operations.retry_from import can_retry
 from jobyard.operations.stretches import is_tag
 from jobyard.operations.verdicts import verdicts
 from jobyard.operations.waiting import twin_of, why_waiting
@@ -22,7 +23,7 @@ from jobyard.operations.workflows import get_workflow
 from jobyard.store import actions
 from jobyard.store.retry_obstacles import of_cancelled_workflow
 from jobyard.values import checks
-from jobyard_web.console import editing
+from jobyard_web.console import checkpoints, editing
 from jobyard_web.console.callbacks import ask_about_callbacks
 from jobyard_web.console.export import download
 from jobyard_web.console.stack import stack
@@ -96,6 +97,8 @@ async def job(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
         family=family,
         orphaned=orphaned,
         logs=logs,
+        waterfall=await checkpoints.waterfall_of(view, info),
+        retriable=can_retry(info) and not orphaned,
         live=not all_logs,
     )
 
@@ -121,4 +124,4 @@ async def cancel(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     return view.done(instead or "Cancelled the job.", good=not instead)
 
 
-PAGE = Page("Jobs", "/jobs", [jobs, export, job, stack, retry, activate, cancel, *editing.ROUTES])
+PAGE = Page("Jobs", "/jobs", [jobs, export, job, stack, retry, activate, cancel, *editing.ROUTES, *checkpoints.ROUTES])

@@ -8,8 +8,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
+from jobyard.checkpoint_info import WAIT_NAMES
 from jobyard.info import state_name
-from jobyard.operations import wording
+from jobyard.operations import checkpoint_words, checkpoints, wording
 from jobyard.operations.backlog import WAITS
 from jobyard.operations.job_logs import heading, readable
 from jobyard.operations.objectives import Met
@@ -48,6 +49,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.globals.update(wording=wording, kept=KEPT, identity_of=identity_of, static=_static)
 TEMPLATES.globals.update(most_types=MOST_TYPES, outlook=outlook, periods=PERIODS, ranks=PERCENTILES, waits=WAITS)
+TEMPLATES.globals.update(checkpoint_page=checkpoints.PAGE, checkpoint_words=checkpoint_words, wait_names=WAIT_NAMES)
 TEMPLATES.filters.update(
     absolute=_absolute,
     by_state=jobs_by_state,

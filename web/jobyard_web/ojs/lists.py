@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from jobyard.errors import NotFound
+from jobyard.operations.backlog import WAITS
 from jobyard.operations.bulk import Action, get_bulk
 from jobyard.operations.criteria import DeadCriteria, JobCriteria, typed_state
 from jobyard.operations.dead_letters import failure_times
@@ -153,6 +154,8 @@ async def _criteria(request: Request, given: JobFilter, field: str = "") -> JobC
         "parent": checks.job_id,
         "worker": str,
         "release": word,
+        "waiting": lambda typed: checks.choice(typed.strip().lower(), "It", WAITS),
+        "message": word,
         **dict.fromkeys(times, past),
     }
     read: dict[str, Any] = {

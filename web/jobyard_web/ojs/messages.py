@@ -266,6 +266,8 @@ class JobFilter(Struct, forbid_unknown_fields=True):
     parent: Annotated[JobId, Meta(description="The job that made it.")] | None = None
     worker: Annotated[Name, Meta(description="A worker that has run it, or is running it.")] | None = None
     release: Annotated[Name, Meta(description="A release under which an attempt ran.")] | None = None
+    waiting: Annotated[Name, Meta(description="What it waits for.", examples=["message"])] | None = None
+    message: Annotated[str, Meta(min_length=1, description="The name of a message that it waits for.")] | None = None
     since: Past | None = None
     until: Past | None = None
     completed_since: Past | None = None

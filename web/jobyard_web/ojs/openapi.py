@@ -8,13 +8,14 @@ import msgspec
 
 from jobyard.info import STATES
 from jobyard.version import VERSION
+from jobyard_web.ojs.checkpoints import WakeRequest
 from jobyard_web.ojs.exchange import PAGING, PREFIX, Route
 from jobyard_web.ojs.messages import PauseRequest, RetryPolicy, RetryRequest
 
 _SCHEMAS = "#/components/schemas/"
 _TEXT, _NUMBER, _OBJECT = {"type": "string"}, {"type": "integer"}, {"type": "object"}
 _TIME, _ID = {"type": "string", "format": "date-time"}, {"type": "string", "format": "uuid"}
-_WORK = re.compile(rf"{PREFIX}/(jobs|jobs/batch|jobs/.+/progress|workflows|workers/.+)")
+_WORK = re.compile(rf"{PREFIX}/(jobs|jobs/batch|jobs/.+/(progress|messages)|workflows|workers/.+)")
 
 
 def _ref(name: str) -> dict[str, str]:
@@ -112,7 +113,7 @@ def _operation(route: Route) -> dict[str, Any]:
         operation["responses"]["204"] = {"description": "Done, with nothing to say."}
     if route.takes:
         operation["requestBody"] = {
-            "required": route.takes not in (PauseRequest, RetryRequest),
+            "required": route.takes not in (PauseRequest, RetryRequest, WakeRequest),
             "content": _content(_ref(route.takes.__name__)),
         }
     return operation

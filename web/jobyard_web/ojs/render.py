@@ -66,6 +66,7 @@ def job(row: Mapping[str, Any], *, unmasked: Unmasked) -> dict[str, Any]:
         "type": row["type"],
         "queue": row["queue"],
         "state": state,
+        "waits_for": get("waits_for") if state == "pending" else None,
         "priority": row["priority"],
         "attempt": row["attempt"],
         "max_attempts": retry["max_attempts"],

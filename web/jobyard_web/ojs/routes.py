@@ -6,6 +6,7 @@ from jobyard_web.ojs import (
     about,
     answers,
     audit,
+    checkpoints,
     controls,
     cron,
     events,
@@ -24,7 +25,7 @@ from jobyard_web.ojs.exchange import PREFIX, Reply, Request, Routes
 
 _MODULES = (
     *(about, jobs, workers, answers, progress, logs, queues, controls, limits, lists),
-    *(cron, workflows, events, fleet, audit),
+    *(cron, workflows, events, fleet, audit, checkpoints),
 )
 ROUTES = Routes(route for module in _MODULES for route in module.routes)
 
@@ -40,7 +41,7 @@ UNSUPPORTED = [
     for method, path, what in (
         (r"\w+", "schemas", "a schema registry"),
         (r"\w+", "events/stream|(?:jobs|queues)/[^/]+/events|jobs/[^/]+/progress/stream|ws", "streams: poll /events"),
-        (r"\w+", "jobs/[^/]+/checkpoint|checkpoints", "durable checkpoints"),
+        (r"\w+", "jobs/[^/]+/checkpoint|checkpoints", "OJS's durable checkpoints"),
         (r"\w+", "debug|webhooks|jobs/bulk|jobs/[^/]+/result|workflows/[^/]+/progress", "this extension"),
         (r"\w+", "admin/system|admin/stats/history", "this part of the admin extension"),
         ("DELETE", "admin/queues/[^/]+/jobs", "purging a queue: use /admin/jobs/bulk/cancel"),

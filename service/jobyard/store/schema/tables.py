@@ -57,7 +57,11 @@ _FINISHED: dict[str, TypeEngine[Any]] = {"started_at": _INSTANT, "worker": Text(
 live_job = _table("live_job", **_JOB, **_LIVE, claim=BigInteger(), claimed_at=_INSTANT)
 finished_job = _table("finished_job", **_JOB, **_FINISHED)
 any_job = _table("any_job", **_JOB, **_LIVE, **_FINISHED, dead_letter=Boolean(), changed_at=_INSTANT)
-group_holder = _table("group_holder", group_key=Text(), queue=Text(), locked=Boolean(), stopped=Boolean())
+checkpoint = _table("checkpoint", job_id=Uuid(), awaited=Boolean(), message=Text())
+group_holder = _table(
+    "group_holder", group_key=Text(), queue=Text(), **dict.fromkeys(("locked", "stopped", "suspended"), Boolean())
+)
+ended_wait = _table("ended_wait", job_id=Uuid())
 
 current_pause = _table(
     "current_pause",

@@ -21,6 +21,7 @@ BEGIN
                 WHEN holds_group THEN 'holder'
                 WHEN finished_at IS NOT NULL THEN NULL
                 WHEN holder.locked THEN 'locked'
+                WHEN holder.suspended THEN 'behind_wait'
                 WHEN holder.stopped OR holder.queue <> j.queue THEN 'held_up' END COLLATE "C",
            count(*), count(*) FILTER (WHERE run_at <= now), min(run_at),
            count(*) FILTER (WHERE run_at >= short_from AND run_at <= now),
