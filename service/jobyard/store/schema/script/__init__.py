@@ -33,9 +33,11 @@ _DROP_IF_INVALID = """IF (SELECT NOT indisvalid FROM pg_index WHERE indexrelid =
 END IF;
 """
 # A batch finds its rows through a partial index. A scan would pass all the rows of earlier batches again.
+# Later statements that must scan then look so costly that PostgreSQL would compile each, while tables are locked.
 _BATCHES = """LOOP
 SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off;
+SET LOCAL jit = off;
 {}EXIT WHEN NOT FOUND;
 {}END LOOP;
 """

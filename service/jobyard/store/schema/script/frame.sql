@@ -10,8 +10,8 @@ DECLARE
     _give_up_at constant timestamptz := clock_timestamp() + interval '{{patience}} seconds';
     _own_settings constant json := (
         SELECT json_object_agg(name, current_setting(name))
-        FROM unnest('{role, lock_timeout, check_function_bodies, client_min_messages, enable_seqscan, enable_bitmapscan}'
-                    ::text[]) name);
+        FROM unnest('{role, lock_timeout, check_function_bodies, client_min_messages,
+                      enable_seqscan, enable_bitmapscan, jit}'::text[]) name);
     _namespace oid;
     _found text;
     _locked boolean;
