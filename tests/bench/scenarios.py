@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.bench.tenants import behind_a_flood, without_turns
 from tests.support import fleet
 from tests.support.otlp import Receiver
 from tests.support.processes import Process
@@ -240,6 +241,23 @@ SCENARIOS = [
         "Worst of 5 reactions under full load, in ms",
         {"jobyard": reacting},
         lambda m: [(what, m["jobyard"][what], "<=", 250) for what in ("priority", "pause")],
+    ),
+    Scenario(
+        "tenants",
+        "Drain 200,000 jobs of so many tenants",
+        {"plain": draining("jobyard", 200_000), "plain, without turns": partial(without_turns, 200_000)}
+        | {f"{n:,} tenants": draining("jobyard", 200_000, tenants=n) for n in (100, 1000, 100_000)},
+        lambda m: [
+            times(m, "1,000 tenants", "plain", 0.5),
+            times(m, "100,000 tenants", "100 tenants", 0.8),
+            times(m, "plain", "plain, without turns", 0.97),
+        ],
+    ),
+    Scenario(
+        "flood",
+        "Worst of 10 first starts behind another tenant's million jobs, in ms",
+        {"jobyard": partial(behind_a_flood, 1_000_000)},
+        lambda m: [(what, m["jobyard"][what], "<=", 100) for what in ("quick", "held")],
     ),
     Scenario(
         "idle",

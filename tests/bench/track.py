@@ -38,11 +38,11 @@ class Track:
         assert done.returncode == 0, f"{contender}'s {name} failed:\n{done.stderr.decode()}"
         return json.loads(done.stdout)
 
-    def drain(self, contender, count, *, url=None, groups=None, env=None, **how):
+    def drain(self, contender, count, *, url=None, groups=None, tenants=0, env=None, **how):
         """Fill the database, or a fresh one, and time the drain. `wal` is bytes a job, its enqueue included."""
         url, grouping = url or self.fresh(contender), {"groups": groups} if groups else {}
         start = run(url, "SELECT pg_current_wal_lsn()::text")
-        self.step(contender, "fill", env, url=url, count=count, **grouping)
+        self.step(contender, "fill", env, url=url, count=count, **grouping, **({"tenants": tenants} if tenants else {}))
         run(url, "ANALYZE")  # The peers' plans depend on it, and autovacuum would come too late.
         # A checkpoint now keeps one from falling into one contender's time and not another's.
         run(url, "CHECKPOINT")

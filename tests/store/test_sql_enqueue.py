@@ -52,6 +52,7 @@ CASES = [
     {"delay": seconds(1), "run_at": FUTURE},
     *around(lambda v: {"restart_after_crash": v}, True, False),
     *around(lambda v: {"group_key": v, "lock_on_failure": True}, None, "", "å" * 512, "å" * 512 + "x"),
+    *around(lambda v: {"tenant": v}, " Acme Ltd\n", "", " ", "å" * 512, "å" * 512 + "x"),
     *around(lambda v: {"flags": v}, [], ["b", "a", "B", "a"], [""], [None], ["x" * 1025]),
     *around(lambda v: {"flags": [str(n) for n in range(v)] * 2}, 100, 101),
     *around(lambda v: {"limit_key": v}, "api", "", "x" * 1025),

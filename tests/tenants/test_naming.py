@@ -30,3 +30,15 @@ async def test_a_follow_up_inherits_the_tenant_unless_it_names_one_or_none(yard,
         ("own", "globex", "globex"),
     ]
     assert (await yard.get(sent.id)).tenant == "acme"
+
+
+async def test_the_shell_a_copy_http_and_a_schedule_from_a_file_name_a_tenant(yard, run, api, tmp_path):
+    first = (await run("jobs", "enqueue", "mail.send", "--tenant", " Acme ")).stdout.strip()
+    assert "1 KiB" in (await run("jobs", "enqueue", "mail.send", "--tenant", "x" * 1025, exits=1)).stderr
+    await yard.cancel(first)
+    await run("jobs", "copy", first, "--yes")
+    await run("jobs", "copy", first, "--yes", "--tenant", "globex")
+    assert [each.tenant for each in (await yard.jobs()).items] == ["globex", "Acme", "Acme"]
+
+    entry = Entry(tmp_path, {"name": "n", "job": "mail.send", "every": "1h", "options": {"tenant": "Initech"}})
+    assert describe(schedule_from(entry, None).call).tenant == "Initech"

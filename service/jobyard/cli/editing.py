@@ -94,8 +94,9 @@ async def edit(
 
 @click.command("copy")
 @_change_flags
-@click.option("--queue", help="Its queue. Like the next three, it is the original's by default.")
+@click.option("--queue", help="Its queue. Like the next four, it is the original's by default.")
 @click.option("--priority", type=int, help="From -100 to 100. Higher runs first.")
+@click.option("--tenant", help="Whom it is for. The tenants of a queue share it fairly.")
 @click.option("--group", help="Jobs of one group run one at a time, in order.")
 @click.option("--limit-key", metavar="KEY", help="The key of a limit that it shares with other jobs.")
 @delay_flag

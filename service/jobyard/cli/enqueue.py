@@ -63,6 +63,7 @@ def doubt_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--expires-at", metavar="TIME", help="After this, no attempt starts.")
 @_duration_flag("--timeout", "How long one attempt may take.")
 @click.option("--max-attempts", type=int, help="How many attempts there are in all.")
+@click.option("--tenant", help="Whom it is for. The tenants of a queue share it fairly.")
 @click.option("--group", help="Jobs of one group run one at a time, in order.")
 @click.option("--lock-on-failure/--no-lock-on-failure", default=None, help="Its final failure stops its group.")
 @click.option("--unique/--no-unique", default=None, help="Add nothing if an unfinished job has this type and ARGS.")

@@ -42,7 +42,7 @@ def consequences(job: Original) -> list[str]:
     row, found = job.row, []
     stays = [
         f"{what} {checks.shown(value)}"
-        for what, value in (("group", row["group_key"]), ("limit key", row["limit_key"]))
+        for what, value in (("tenant", row["tenant"]), ("group", row["group_key"]), ("limit key", row["limit_key"]))
         if value
     ]
     stays += ["tags"] * bool(row["tags"]) + ["own unique key"] * bool(job.policy and job.policy.key)

@@ -65,7 +65,7 @@ def gaps(declared: DeclaredType) -> list[str]:
     found = []
     if declared.newest.derives:
         found.append(
-            f"{declared.name} works out options from its arguments, such as a group, a limit or a unique key. "
+            f"{declared.name} works out options from its arguments, such as a tenant, a group or a unique key. "
             "That code does not run here, so give those yourself."
         )
     if any(each.plain_options != declared.newest.plain_options for each in declared.by_worker.values()):
@@ -135,7 +135,7 @@ async def copy_job(
     despite: Collection[str] = (),
     request: str | None = None,
 ) -> Sent:
-    """`typed` is the original's draft, parsed. `options` may have its queue, priority, group, limit and due time.
+    """`typed` is the original's draft, parsed. `options` may have its queue, priority, tenant, group, limit and time.
 
     A copy never replaces or joins another job, whatever its unique policy says: its arguments may be long out of date.
     """
@@ -172,6 +172,7 @@ def duplicate(sent: Sent) -> Doubt:
 
 def _lay_over(job: NewJob, given: Any) -> None:
     job.priority, job.group_key = given.get("priority", job.priority), given.get("group", job.group_key)
+    job.tenant = given.get("tenant", job.tenant)
     job.run_at, job.delay = given.get("run_at"), given["delay"].total_seconds() if given.get("delay") else None
     if "limit" in given:
         job.limit_key = given["limit"] and given["limit"].key

@@ -28,12 +28,14 @@ def noop_job(tick=None, seconds=0, logs=False):
     return job("noop")(waits if seconds else logs_three_lines if logs else noop)
 
 
-def sender(yard, groups=0):
+def sender(yard, groups=0, tenants=0):
     noop = noop_job()
 
     async def send(numbers):
         if groups:
             await yard.enqueue_many(noop.bind(n).options(group=str(n % groups)) for n in numbers)
+        elif tenants:
+            await yard.enqueue_many(noop.bind(n).options(tenant=f"customer-{n % tenants}") for n in numbers)
         elif len(numbers) == 1:
             await yard.enqueue(noop.bind(numbers[0]))
         else:
@@ -55,10 +57,10 @@ async def install(url):
     await migrate(url)
 
 
-async def fill(url, count, groups=0):
+async def fill(url, count, groups=0, tenants=0):
     async with Client(url) as yard:
         for numbers in lots(count):
-            await sender(yard, groups)(numbers)
+            await sender(yard, groups, tenants)(numbers)
 
 
 async def drain(url, count, batch=TUNED, groups=0, seconds=0, logs=False):
@@ -127,3 +129,41 @@ async def react(url):
             paused.append(last_start - began)
             await yard.resume("default")
     return {"priority": max(urgent) * 1000, "pause": max(paused) * 1000}
+
+
+async def first_start(url, tries=10):
+    """Behind a flood, the longest wait of a new tenant's first job.
+
+    `quick`: from its enqueue, among no-op jobs that are claimed ahead. `held`: from when the only slot is freed.
+    """
+    started, gate, holding, blocked = asyncio.Queue(), asyncio.Semaphore(0), False, asyncio.Event()
+
+    @job("noop")
+    async def noop(ctx: Context, n: int) -> None:
+        if n < 0:
+            started.put_nowait(perf_counter())
+        elif holding:
+            blocked.set()
+            await gate.acquire()
+
+    quick, held = [], []
+    async with Client(url) as yard:
+        async with working(url, noop, TUNED):
+            for n in range(tries):
+                await asyncio.sleep(0.2)
+                began = perf_counter()
+                await yard.enqueue(noop.bind(-1).options(tenant=f"quick-{n}"))
+                quick.append(await started.get() - began)
+        holding = True
+        async with working(url, noop, 1):
+            for n in range(tries):
+                await asyncio.wait_for(blocked.wait(), 10)  # It times out if the flood has run out.
+                blocked.clear()
+                await yard.enqueue(noop.bind(-1).options(tenant=f"held-{n}"))
+                await asyncio.sleep(0.2)
+                began = perf_counter()
+                gate.release()
+                held.append(await asyncio.wait_for(started.get(), 10) - began)
+            holding = False
+            gate.release()
+    return {"quick": max(quick) * 1000, "held": max(held) * 1000}

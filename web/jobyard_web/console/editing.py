@@ -52,13 +52,13 @@ class _Form:
     async def options(self, *, blank_removes: bool) -> dict[str, object]:
         """Those that are not as the form began."""
         options: dict[str, object] = {}
-        for name in ("queue", "group", "limit", "unique", "tags", "priority", "run_at"):
+        for name in ("queue", "tenant", "group", "limit", "unique", "tags", "priority", "run_at"):
             text, start = self.typed.get(name, "").strip(), self.start.get(name)
             # A browser drops the line ends from a field of one line.
             if start is None or text == start.replace("\r", "").replace("\n", "").strip():
                 continue
             if not text:
-                options |= {name: None} if blank_removes and name in ("group", "limit") else {}
+                options |= {name: None} if blank_removes and name in ("tenant", "group", "limit") else {}
             elif name == "priority":
                 sign = -1 if text.startswith("-") else 1
                 options[name] = sign * whole_number(-100, 100)(text.removeprefix("-"), "The priority")
@@ -141,7 +141,8 @@ async def _save(view: View, form: _Form, job: Original) -> Html:
 async def copy(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
     job, problem = await get_original(view.pool, job_id), None
     row = job.row
-    own = {"queue": row["queue"], "group": row["group_key"], "limit": row["limit_key"], "priority": row["priority"]}
+    own = {name: row[name] for name in ("queue", "tenant", "priority")}
+    own |= {"group": row["group_key"], "limit": row["limit_key"]}
     copies = await enqueueing.copies_of(view.pool, job)
     # Operators who open the form together share a token, and so make one copy.
     token = f"{job.id.hex}-{copies[0].id if copies else (await now(view.pool)).date()}"
@@ -171,6 +172,7 @@ async def new(view: NamedDependency[View]) -> Html:
     own, problem = dict[str, Any](declared.newest.options), None
     start = {"args": exact_json.to_edit(shape_reader.blank(declared.newest.parameters)), "queue": declared.queue}
     keys = {"group": own.get("group"), "limit": own.get("limit") and own["limit"].key, "unique": None}
+    keys["tenant"] = own.get("tenant")
     form = _Form(view, {**start, **keys, "tags": None, "priority": own.get("priority", 0), "run_at": None})
     try:
         if form.posted:

@@ -122,6 +122,9 @@ def _read(given: Template, kept: dict[str, Any], inherited: Options | None, fiel
     tags, at = settings.find("tags")
     if tags:
         job.tags = values.checked(at, checks.tags, tags, "It")
+    tenant, at = settings.find("tenant")
+    if tenant is not None:
+        job.tenant = values.checked(at, checks.tenant, tenant, "It")
     if kept:
         options["ojs"] = msgspec.Raw(values.stored_json(values.encode(kept), values.below(field, "(other fields)")))
     job.options = options

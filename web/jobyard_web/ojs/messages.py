@@ -104,6 +104,7 @@ class Options(Struct, kw_only=True):
     metadata: AnyObject = _absent()
     pending: bool | None = None
     callback_type: Literal["on_success", "on_failure", "on_complete"] | None = None
+    tenant: str | None = None
     group: str | None = None
     lock_on_failure: bool | None = None
     restart_after_crash: bool | None = None

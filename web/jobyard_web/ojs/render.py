@@ -84,6 +84,7 @@ def job(row: Mapping[str, Any], *, unmasked: Unmasked) -> dict[str, Any]:
         "cron_name": get("schedule"),
         "tags": get("tags"),
         "parent_id": (parent := get("parent_id")) and str(parent),
+        "tenant": get("tenant"),
         "group": row["group_key"],
         "lock_on_failure": row["lock_on_failure"] or None,
         "reason": get("reason"),

@@ -17,7 +17,7 @@ CREATE OR REPLACE FUNCTION jobyard.enqueue(
     limit_key text DEFAULT NULL, limit_concurrency integer DEFAULT NULL, limit_rate integer DEFAULT NULL,
     limit_per interval DEFAULT NULL,
     flags text[] DEFAULT NULL, meta jsonb DEFAULT NULL, tags text[] DEFAULT NULL,
-    limit_break_after integer DEFAULT NULL)
+    limit_break_after integer DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS uuid
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
 DECLARE
@@ -53,6 +53,7 @@ BEGIN
     job.run_at := run_at;
     job.expires_at := expires_at;
     job.restart_after_crash := restart_after_crash;
+    job.tenant := jobyard.check_key(btrim(tenant, E' \t\r\n'), 'tenant');
     job.group_key := jobyard.check_key(group_key, 'group_key');
     job.lock_on_failure := lock_on_failure;
     job.limit_key := jobyard.check_key(limit_key, 'limit_key');
