@@ -1,6 +1,9 @@
 """How a job gets its tenant."""
 
 from jobyard import job
+from jobyard.schedule.from_file import schedule_from
+from jobyard.settings.config_file import Entry
+from jobyard.store.new_job import describe
 from tests.support import eventually
 
 
@@ -32,13 +35,13 @@ async def test_a_follow_up_inherits_the_tenant_unless_it_names_one_or_none(yard,
     assert (await yard.get(sent.id)).tenant == "acme"
 
 
-async def test_the_shell_a_copy_http_and_a_schedule_from_a_file_name_a_tenant(yard, run, api, tmp_path):
+async def test_the_shell_a_copy_and_a_schedule_from_a_file_name_a_tenant(yard, run, tmp_path):
     first = (await run("jobs", "enqueue", "mail.send", "--tenant", " Acme ")).stdout.strip()
     assert "1 KiB" in (await run("jobs", "enqueue", "mail.send", "--tenant", "x" * 1025, exits=1)).stderr
     await yard.cancel(first)
     await run("jobs", "copy", first, "--yes")
     await run("jobs", "copy", first, "--yes", "--tenant", "globex")
-    assert [each.tenant for each in (await yard.jobs()).items] == ["globex", "Acme", "Acme"]
+    assert [each.tenant for each in (await yard.list_jobs()).items] == ["globex", "Acme", "Acme"]
 
-    entry = Entry(tmp_path, {"name": "n", "job": "mail.send", "every": "1h", "options": {"tenant": "Initech"}})
+    entry = Entry({"name": "n", "job": "mail.send", "every": "1h", "options": {"tenant": "Initech"}}, tmp_path)
     assert describe(schedule_from(entry, None).call).tenant == "Initech"
