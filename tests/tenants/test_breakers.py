@@ -104,6 +104,38 @@ async def test_a_handlers_own_transaction_closes_it_and_holds_up_no_failure(yard
     assert (len(await stage.claim()), await stage.breaker()) == (9, None)
 
 
+async def test_a_job_that_waits_is_a_success_only_if_it_has_just_done_some_work(yard, sql, start_worker, advance_clock):
+    working = False
+
+    def call():
+        if not working:
+            raise ConnectionError
+
+    @job("order", retry=AT_ONCE, limit=Limit("hook", break_after=1))
+    async def order(ctx, calls: bool):
+        if calls:
+            await ctx.run("call", call)
+        await ctx.receive("approval")
+
+    async def waits(sent):
+        await advance_clock(minutes=5)
+        return await sql.fetchval("SELECT waits_for = 'message' FROM jobyard.live_job WHERE id = $1", sent.id)
+
+    async def is_closed():
+        return not await sql.fetch("SELECT FROM jobyard.breaker")
+
+    calling = await yard.enqueue(order.bind(True))
+    await start_worker(order)
+    await eventually(lambda: sql.fetchval("SELECT opened_at FROM jobyard.breaker"))
+    idle = await yard.enqueue(order.bind(False).options(priority=1))
+    await eventually(lambda: waits(idle))
+    await sql.execute("SELECT jobyard.advance_limits()")
+    assert await sql.fetchval("SELECT count(*) FROM jobyard.audit WHERE action = 'key.recover'") == 0
+    working = True
+    await eventually(lambda: waits(calling))
+    await eventually(is_closed)
+
+
 async def test_an_operators_figures_and_the_breaker_leave_each_other_alone(yard, stage):
     await yard.enqueue_many([deliver.bind().options(limit=Limit("hook", concurrency=2))] * 10)
     await stage.settle(*await stage.claim())

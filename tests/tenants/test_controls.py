@@ -8,7 +8,9 @@ import pytest
 from jobyard import InvalidInput, Limit, Retry, Snooze, WrongState, job
 from jobyard.operations.limits import get_limit, get_pause
 from jobyard.store import actions
-from tests.support import reaches, seconds
+from jobyard.store.channels import Channel
+from jobyard.store.schema.function_set import in_schema
+from tests.support import eventually, reaches, seconds
 from tests.tenants.keys import deliver, stage
 
 __all__ = ["stage"]
@@ -91,6 +93,16 @@ async def test_a_handler_snoozes_its_whole_key_and_one_with_no_key_is_told(yard,
     keyless = await reaches(yard, await yard.enqueue(post.bind()), "retryable")
     assert "this job has none" in keyless.errors[0].message
     assert keyless.run_at - keyless.created_at >= seconds(600)
+
+
+async def test_workers_of_every_queue_are_told_to_hand_back_when_a_tenant_is_paused_or_limited(yard, sql):
+    told = []
+    await sql.execute("INSERT INTO jobyard.queue (name) VALUES ('mail'), ('hooks')")
+    await sql.add_listener(in_schema(Channel.PAUSE.value, "jobyard"), lambda *given: told.append(given[-1]))
+    await yard.pause_key("hook")
+    await yard.pause_tenant("acme")
+    await yard.limit_tenant("acme", concurrency=1)
+    await eventually(lambda: sorted(told) == ["hooks", "hooks", "mail", "mail"])
 
 
 async def test_bad_figures_and_names_are_refused_and_change_nothing(yard, sql, run):

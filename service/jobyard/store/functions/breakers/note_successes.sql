@@ -1,4 +1,4 @@
--- wake_limits for jobs that have completed. If a key has a breaker, its wake-up row also says when the last one ended.
+-- wake_limits for attempts that succeeded. If a key has a breaker, its wake-up row also says when the last one ended.
 --
 -- This may run in a handler's own transaction, so it locks nothing: apply_success changes the breaker later.
 -- While a breaker is open only a probe counts, and not an attempt that was under way when it opened.

@@ -127,7 +127,12 @@ BEGIN
         END IF;
 
         IF job.limit_key IS NOT NULL THEN
-            PERFORM jobyard.wake_limits(ARRAY[job.limit_key]);
+            IF o.outcome = 'waited' AND jobyard.kept_work_since(job.id, job.claimed_at) THEN
+                PERFORM jobyard.note_successes(ARRAY[
+                    (job.limit_key, job.id, job.claimed_at, ended, job.break_after, NULL, NULL, NULL, NULL)::jobyard.key_result]);
+            ELSE
+                PERFORM jobyard.wake_limits(ARRAY[job.limit_key]);
+            END IF;
         END IF;
         IF job.tenant IS NOT NULL THEN
             PERFORM jobyard.wake_for_tenants(ARRAY[job.tenant]);

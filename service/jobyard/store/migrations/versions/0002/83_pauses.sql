@@ -34,7 +34,7 @@ CREATE TABLE jobyard.breaker (
     counts_from timestamptz NOT NULL DEFAULT now()
 ) WITH (fillfactor = 70);
 ALTER TABLE jobyard.job_limit ADD COLUMN break_after integer;
--- For a key that has a breaker, when a job of it last completed.
+-- For a key that has a breaker, when an attempt of it last succeeded.
 ALTER TABLE jobyard.limit_wakeup ADD COLUMN succeeded_at timestamptz;
 
 -- What a handler or a breaker did comes via 'worker'. Old rows passed a narrower check, so they need no scan.
