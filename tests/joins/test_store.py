@@ -8,6 +8,7 @@ import pytest
 from jobyard import CallbackRan, InvalidInput, WrongState, batch, chain, parallel
 from jobyard.store import joins
 from tests.joins.stage import WORKER, task
+from tests.support import buffers
 
 WAITING = ("waiting", None)
 
@@ -192,3 +193,24 @@ async def test_a_refund_guards_the_dead_letters_of_joins_within_its_join(stage, 
     await yard.delete(await stage.id("ship"))
     with pytest.raises(WrongState, match="cancelled workflow"):
         await yard.retry(label, despite_callback=True)
+
+
+async def test_a_join_costs_pages_in_line_with_its_width_and_not_with_the_joins_before_it(stage, yard, sql):
+    await yard.enqueue(task.bind("order"))
+    await sql.execute("ANALYZE")  # while all is empty
+
+    async def cost(name, width):
+        joined = await stage.join("order", name, parallel(chain(task.bind(name)) for _ in range(width)))
+        await sql.execute(
+            "WITH done AS (DELETE FROM jobyard.live_job WHERE workflow_id = $1 RETURNING step)"
+            " INSERT INTO jobyard.step_event (workflow_id, step, state, result)"
+            " SELECT $1, step, 'completed', '1' FROM done",
+            joined.workflow_id,
+        )
+        pages = await buffers(sql, "SELECT jobyard.advance_workflows(NULL)")
+        assert await stage.checkpoint(name) == ("completed", [1] * width)
+        return pages
+
+    _, narrow, wide, later = [await cost(*each) for each in (("warm", 5), ("a", 50), ("b", 500), ("c", 50))]
+    assert wide < 20 * narrow
+    assert later < 2 * narrow

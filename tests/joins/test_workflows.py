@@ -193,6 +193,19 @@ async def test_a_tick_that_cancels_a_workflow_starts_once_its_jobs_have_stopped(
     assert (await tick())[2:] == ["active", "pending"], "No tick cancels what an operator has retried."
 
 
+async def test_a_tick_is_skipped_while_what_a_failed_run_has_joined_goes_on(stage, yard, tick):
+    await yard.schedules.save(every("import", HOUR, task.bind("import")))
+    await tick()
+    await stage.join("import", "parts", task.bind("a"))
+    await stage.settle("import", "failed", delay=86400)
+    assert await tick() == ["retryable"]
+    await yard.retry(await stage.id("import"))
+    await stage.fail("import")
+    assert await tick() == ["discarded"]
+    await stage.complete("a")
+    assert await tick() == ["discarded", "available"]
+
+
 async def test_an_interval_counts_from_the_end_of_a_whole_workflow(stage, yard, tick):
     await yard.schedules.save(every("import", HOUR, two_steps(), since="finish", overlap="allow"))
     await tick()

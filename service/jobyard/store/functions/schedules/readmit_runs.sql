@@ -24,7 +24,7 @@ BEGIN
     -- With 'skip' a run has no group until it has company.
     runs := ARRAY(SELECT * FROM jobyard.unfinished_runs(schedule_name));
     IF s.overlap = 'allow' OR cardinality(runs) < 2
-       OR NOT EXISTS (SELECT FROM jobyard.live_job WHERE id = ANY (runs) AND group_key IS NULL) THEN
+       OR NOT EXISTS (SELECT FROM jobyard.live_job WHERE id = ANY (runs) AND group_key IS NULL AND finished_at IS NULL) THEN
         RETURN;
     END IF;
     line := coalesce(s.job ->> 'group_key', 'schedule:' || schedule_name);

@@ -50,7 +50,7 @@ BEGIN
         -- An operator asked for a retried run, so the tick waits for it.
         earlier := ARRAY(
             SELECT unnest(earlier) INTERSECT SELECT r.job_id FROM jobyard.schedule_run r WHERE r.schedule = s.name AND NOT r.retried);
-        PERFORM jobyard.cancel_workflows(earlier);
+        PERFORM jobyard.cancel_workflows(earlier || jobyard.joins_of(earlier));
         PERFORM FROM jobyard.live_job j WHERE j.id = ANY (earlier) FOR UPDATE NOWAIT;
         PERFORM jobyard.cancel_jobs(earlier);
     END IF;

@@ -16,7 +16,7 @@ BEGIN
         RETURN QUERY
         SELECT j.id FROM jobyard.live_job j
         WHERE j.id = ANY (ARRAY(SELECT * FROM jobyard.unfinished_runs(schedule_name)))
-          AND j.schedule = schedule_name AND j.state <> 'active'
+          AND j.schedule = schedule_name AND j.state NOT IN ('active', 'discarded')
           AND NOT (s.free AND j.group_key IS NULL AND j.unique_key IS NULL)
           AND NOT jobyard.has_worker(j.queue, j.type);
     END IF;

@@ -14,8 +14,10 @@ BEGIN
     PERFORM jobyard.stop_jobs(released);
     PERFORM jobyard.abandon_joins(ARRAY(SELECT id FROM jobyard.live_job WHERE id = ANY (released)));
     -- A job that is still running keeps its step open, so that its result is recorded if it gets one.
-    UPDATE jobyard.workflow_step SET state = 'cancelled'
-    WHERE workflow_id = flow AND (state = 'failed' OR (state = 'running' AND job_id IS NULL));
+    -- That includes one whose retry the step has yet to hear of.
+    UPDATE jobyard.workflow_step s SET state = 'cancelled'
+    WHERE workflow_id = flow AND (state = 'failed' OR (state = 'running' AND job_id IS NULL))
+      AND (SELECT j.state = 'active' FROM jobyard.live_job j WHERE j.id = s.job_id) IS NOT TRUE;
 END $$;
 
 -- The same for upkeep, which waits for nobody. If one of the jobs is locked, it asks again and returns false.

@@ -9,8 +9,7 @@ BEGIN
         IF EXISTS (SELECT FROM jobyard.step_event WHERE workflow_id = w.id)
            OR EXISTS (SELECT FROM jobyard.workflow WHERE outer_id = w.id AND rested_at IS NULL)
            OR (w.state = 'cancelled' AND EXISTS (
-               SELECT FROM jobyard.workflow_step s WHERE workflow_id = w.id
-                 AND (SELECT j.finished_at IS NULL FROM jobyard.live_job j WHERE j.id = s.job_id))) THEN
+               SELECT FROM jobyard.workflow_step WHERE workflow_id = w.id AND state = 'running')) THEN
             RETURN;
         ELSIF w.joined_by IS NOT NULL THEN
             IF NOT jobyard.settle_join(w) THEN
