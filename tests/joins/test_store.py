@@ -51,7 +51,7 @@ async def test_a_join_makes_its_jobs_once_and_keeps_their_result(stage, yard, sq
     for name in "gh":
         await stage.complete(name, "x" * 600_000)
     _, refusal = await stage.checkpoint("large")
-    assert refusal["type"] == "InvalidInput"
+    assert refusal["type"] == "CheckpointRefused"
     assert "have completed" in refusal["message"]
 
 

@@ -14,6 +14,6 @@ BEGIN
     PERFORM jobyard.retry_jobs(ARRAY(
         SELECT id FROM jobyard.live_job
         WHERE id = ANY (ARRAY(SELECT job_id FROM jobyard.workflow_step WHERE workflow_id = flow AND state = 'failed'))
-          AND state || '' = 'discarded' AND reason NOT IN ('crashed', 'keeps_crashing')));
+          AND reason NOT IN ('crashed', 'keeps_crashing')));  -- Only a dead letter has a reason.
     PERFORM jobyard.catch_up_workflow(flow);
 END $$;

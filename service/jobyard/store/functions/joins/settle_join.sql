@@ -31,7 +31,7 @@ BEGIN
         END IF;
         IF size > most THEN
             -- The type tells it from a failure of the jobs, which a handler might answer with a refund.
-            outcome := json_build_object('type', 'InvalidInput', 'message', format(
+            outcome := json_build_object('type', 'CheckpointRefused', 'message', format(
                 'The jobs of the join %s have completed, but their results are over the limit of 1 MiB together. Have them '
                 'return less, or end the workflow with a step that sums up its parent_results.', to_json(w.checkpoint)));
         ELSE

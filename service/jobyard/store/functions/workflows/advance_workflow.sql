@@ -21,7 +21,7 @@ BEGIN
         taken := taken + 1;
         to_cancel := to_cancel OR event.state = 'cancel';
         UPDATE jobyard.workflow_step SET state = event.state, result = event.result
-        WHERE workflow_id = flow AND step = event.step AND state || '' IN ('waiting', 'running', 'failed')
+        WHERE workflow_id = flow AND step = event.step AND state IN ('waiting', 'running', 'failed')
         RETURNING parent INTO above;
         IF FOUND AND above IS DISTINCT FROM to_review[cardinality(to_review)] THEN
             to_review := to_review || above;

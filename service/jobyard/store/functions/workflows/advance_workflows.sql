@@ -1,8 +1,5 @@
 -- Moves on some of the workflows that have events, starting after `after`, and returns the last that it
 -- looked at, or NULL if there were no more. `moved` says whether it applied any event.
---
--- "state || ''" in the functions that this calls keeps the planner off the index of children, which
--- stale statistics make look as good as the primary key.
 CREATE FUNCTION jobyard.advance_workflows(after uuid, budget integer DEFAULT 2000, OUT reached uuid, OUT moved boolean)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off

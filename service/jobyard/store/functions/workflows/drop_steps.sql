@@ -6,7 +6,7 @@ DECLARE
 BEGIN
     WITH dropped AS (
         UPDATE jobyard.workflow_step SET state = new_state
-        WHERE workflow_id = flow AND step BETWEEN from_step AND to_step AND state || '' = 'waiting'
+        WHERE workflow_id = flow AND step BETWEEN from_step AND to_step AND state = 'waiting'
         RETURNING job_id
     )
     SELECT array_agg(job_id) INTO jobs FROM dropped WHERE job_id IS NOT NULL;

@@ -7,7 +7,7 @@ DECLARE
 BEGIN
     WITH released AS (
         UPDATE jobyard.workflow_step SET state = 'running'
-        WHERE workflow_id = flow AND step = ANY (steps) AND state || '' = 'waiting'
+        WHERE workflow_id = flow AND step = ANY (steps) AND state = 'waiting'
         RETURNING step, job_id
     )
     SELECT array_agg(job_id) FILTER (WHERE job_id IS NOT NULL), array_agg(step ORDER BY step) FILTER (WHERE job_id IS NULL)
