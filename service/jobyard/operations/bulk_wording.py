@@ -28,8 +28,14 @@ SKIPS = {
 MEANINGS = {
     "retry": "A finished job starts again from its first attempt. One that is backing off just stops waiting.",
     "run_now": "Each becomes due at once, and its old due time is gone.",
-    "cancel": "Waiting jobs do not run. Running ones are told to stop, and may still complete.",
-    "delete": "The work is never done, and the arguments and errors are gone. This cannot be undone.",
+    "cancel": (
+        "Waiting jobs do not run. Running ones are told to stop, and may still complete. "
+        "Whatever they have joined is cancelled too, for good."
+    ),
+    "delete": (
+        "The work is never done, and the arguments and errors are gone. Whatever they have joined is cancelled. "
+        "This cannot be undone."
+    ),
     "erase": "Unfinished ones never run, and running ones are stopped first. Their arguments, results, errors, logs, "
     "checkpoints and keys go from every table, as do the jobs that they make meanwhile. The audit trail loses the "
     "reasons of earlier actions on them. This cannot be undone.",

@@ -47,7 +47,8 @@ def steps_ended(steps: int) -> str:
     """The warning before jobs of workflows are cancelled or deleted."""
     return (
         f"It ends {count(steps, 'workflow step')} for good. A step cannot be retried after this, and what depends "
-        "on it does not run. If it is a member of a batch, that sets off the failure callback."
+        "on it does not run. If it is a member of a batch, that sets off the failure callback, and a job "
+        "that has joined it is told that the join has failed."
     )
 
 
