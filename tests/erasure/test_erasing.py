@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from jobyard import InvalidInput, Limit, ResultTimeout, SyncClient, Unique, WrongState, batch, chain, cron, job
+from jobyard import InvalidInput, JobFailed, Limit, ResultTimeout, SyncClient, Unique, WrongState, batch, chain, cron, job, parallel
 from jobyard.operations.audit import AuditCriteria, list_audit
 from jobyard.operations.bulk import get_bulk
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
@@ -115,6 +115,30 @@ async def test_groups_workflows_and_schedules_go_on(url, yard, sql, start_worker
     assert await left(sql) == ["after completed", "echo cancelled", "echo completed", "echo completed"]
     assert await sql.fetchval("SELECT state FROM jobyard.run_states('daily')") == "completed"
     assert (await yard.enqueue(daily)).outcome == "inserted"
+
+
+async def test_a_job_never_acts_on_the_erasure_of_what_it_joined_unless_it_stays(yard, sql, by, start_worker):
+    refunded = []
+
+    @job("fulfil")
+    async def fulfil(ctx, name: str, parcels: int):
+        try:
+            await ctx.join(name, parallel([of_acme(echo.bind(name), group=name)] * parcels))
+        except JobFailed:
+            refunded.append(name)
+
+    await start_worker(fulfil)
+    _, other = await yard.enqueue_many([of_acme(fulfil.bind("own", 520)), fulfil.bind("other", 1)])
+    await eventually(lambda: sql.fetchval("SELECT count(*) = 2 FROM jobyard.live_job WHERE waits_for = 'join'"))
+    counted = await count_bulk(by.pool, "erase", ACME)
+    await bulk.start(by, counted.id)
+    await bulk.advance(by.pool, counted.id)
+    assert await sql.fetchval("SELECT count(*) FROM jobyard.jobs WHERE type = 'fulfil'") == 1
+    assert (await drive(by.pool, counted)).outcome == "Erased 522 jobs."
+    await reaches(yard, other, "completed")
+    assert refunded == ["other"]
+    assert await sql.fetchval("SELECT array_agg(name) FROM jobyard.checkpoint") == ["other"]
+    assert not await sql.fetchval("SELECT count(*) FROM jobyard.workflow w WHERE w::text LIKE '%own%'")
 
 
 async def test_the_limit_of_a_key_that_others_have_used_stays(yard, sql, by):
