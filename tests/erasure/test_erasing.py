@@ -8,7 +8,20 @@ import threading
 
 import pytest
 
-from jobyard import InvalidInput, JobFailed, Limit, ResultTimeout, SyncClient, Unique, WrongState, batch, chain, cron, job, parallel
+from jobyard import (
+    InvalidInput,
+    JobFailed,
+    Limit,
+    ResultTimeout,
+    SyncClient,
+    Unique,
+    WrongState,
+    batch,
+    chain,
+    cron,
+    job,
+    parallel,
+)
 from jobyard.operations.audit import AuditCriteria, list_audit
 from jobyard.operations.bulk import get_bulk
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
@@ -123,7 +136,7 @@ async def test_a_job_never_acts_on_the_erasure_of_what_it_joined_unless_it_stays
     @job("fulfil")
     async def fulfil(ctx, name: str, parcels: int):
         try:
-            await ctx.join(name, parallel([of_acme(echo.bind(name), group=name)] * parcels))
+            await ctx.join(name, parallel(of_acme(echo.bind(name), group=name) for _ in range(parcels)))
         except JobFailed:
             refunded.append(name)
 

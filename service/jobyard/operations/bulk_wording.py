@@ -36,9 +36,11 @@ MEANINGS = {
         "The work is never done, and the arguments and errors are gone. Whatever they have joined is cancelled. "
         "This cannot be undone."
     ),
-    "erase": "Unfinished ones never run, and running ones are stopped first. Their arguments, results, errors, logs, "
-    "checkpoints and keys go from every table, as do the jobs that they make meanwhile. The audit trail loses the "
-    "reasons of earlier actions on them. This cannot be undone.",
+    "erase": (
+        "Unfinished ones never run, running ones are stopped first, and whatever they have joined is cancelled. "
+        "Their arguments, results, errors, logs, checkpoints and keys go from every table, as do the jobs that they "
+        "make meanwhile. The audit trail loses the reasons of earlier actions on them. This cannot be undone."
+    ),
 }
 FATES = {
     "running": "Told {} to stop, which may still complete.",
