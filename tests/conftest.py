@@ -18,7 +18,7 @@ from jobyard.processes.local_postgres import PrivateCluster
 from jobyard.telemetry import process_metrics
 from jobyard.testing import Clock
 from tests.support import eventually, servers
-from tests.support.databases import Databases, url_of
+from tests.support.databases import Databases, compact_catalogs, url_of
 from tests.support.invariants import INVARIANTS
 from tests.support.processes import Process
 from tests.support.sql import open_sql
@@ -36,6 +36,12 @@ collect_ignore = ["installs"]  # `make test-installs` asks for them by name
 def pytest_collection():
     """With Python's defaults, a quarter of this process's time goes on looking for garbage among its own modules."""
     gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The tests that ask for more time go first. If one started last, the other processes would stand idle."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
 
 
 def pytest_collection_finish():
@@ -62,6 +68,7 @@ def cluster(tmp_path_factory):
         servers.run(running.url, "CREATE DATABASE migrated")
         migrate_sync(url_of(running, "migrated"))
         servers.run(url_of(running, "migrated"), INVARIANTS)
+        compact_catalogs(url_of(running, "migrated"))
         yield running
 
 

@@ -65,6 +65,7 @@ async def test_no_promise_is_broken_under_one_fault_of_each_kind(tmp_path):
     assert evidence.load.conflicts
 
 
+@pytest.mark.timeout(200)
 @pytest.mark.parametrize(
     ("sabotage", "fault", "caught_by"),
     [

@@ -114,6 +114,7 @@ def test_a_batch_over_the_limit_is_refused_before_its_jobs_are_in_memory():
         tracemalloc.stop()
 
 
+@pytest.mark.timeout(200)
 def test_schemathesis_finds_no_fault_against_our_own_document(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = ["--checks", checks, "--phases", "fuzzing", "--max-examples", "8", "--seed", "1", "--no-color"]

@@ -35,8 +35,10 @@ def server(tmp_path_factory):
     settings = {"fsync": "off", "listen_addresses": "127.0.0.1", "port": str(port)}
     with PrivateCluster(directory, settings=settings) as cluster:
         data = directory / "data"
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout server.key"
-        subprocess.run([*request.split(), "-out", "server.crt"], cwd=data, check=True, capture_output=True)
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+        subprocess.run(
+            [*request.split(), "-keyout", "server.key", "-out", "server.crt"], cwd=data, check=True, capture_output=True
+        )
         for name in ("server.key", "server.crt"):
             os.chown(data / name, data.stat().st_uid, -1)
             (data / name).chmod(0o600)

@@ -5,11 +5,20 @@ from contextlib import contextmanager
 
 import psycopg
 
+_CATALOGS = """
+    SELECT string_agg(relname, ', ') FROM pg_class
+    WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' AND NOT relisshared"""
 _numbers = itertools.count()
 
 
 def url_of(cluster, database):
     return cluster.url.replace("/postgres?", f"/{database}?")
+
+
+def compact_catalogs(url):
+    """It makes a template quicker to copy. A vacuum of jobyard's own tables would change their plans."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"VACUUM FULL {connection.execute(_CATALOGS).fetchone()[0]}")
 
 
 class Databases:
