@@ -102,7 +102,7 @@ async def roll_up_stats(pool: Pool) -> None:
 
 
 async def prune_history(pool: Pool) -> bool:
-    """Returns whether `prune_types` may have work."""
+    """Returns whether `prune_types` or `prune_checkpoints` may have work."""
     return bool(await pool.value("SELECT jobyard.prune_history()"))
 
 
@@ -117,6 +117,10 @@ async def prune_unique_keys(pool: Pool, most: int) -> bool:
 
 async def prune_types(pool: Pool, most: int) -> bool:
     return bool(await pool.value("SELECT jobyard.prune_types($1)", most))
+
+
+async def prune_checkpoints(pool: Pool, most: int) -> bool:
+    return bool(await pool.value("SELECT jobyard.prune_checkpoints($1)", most))
 
 
 async def prune_workflows(pool: Pool, most: int) -> bool:

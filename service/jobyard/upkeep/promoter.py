@@ -1,4 +1,4 @@
-"""Promoter: the loop that releases due jobs, and moves groups, workflows and limits on."""
+"""Promoter: the loop that releases due and woken jobs, and moves groups, workflows and limits on."""
 
 import asyncio
 from collections.abc import Callable

@@ -19,9 +19,10 @@ class Pruner(Loop):
             Chore("prune history"): self._prune_history,
             Chore("prune bulk actions"): upkeep.prune_bulks,
         }
-        self._any_types = False
+        self._history_left = False
         self._in_batches = {
             Chore("prune job types with their own retention", 1000): self._prune_types,
+            Chore("prune checkpoints", 5000): self._prune_checkpoints,
             Chore("prune unique keys", 2000): upkeep.prune_unique_keys,
             Chore("prune workflows", 500): upkeep.prune_workflows,
             Chore("prune the audit trail", 5000): upkeep.prune_audit,
@@ -44,7 +45,10 @@ class Pruner(Loop):
         return 0 if more else _PRUNE_EVERY
 
     async def _prune_history(self, pool: Pool) -> None:
-        self._any_types = await upkeep.prune_history(pool)
+        self._history_left = await upkeep.prune_history(pool)
 
     async def _prune_types(self, pool: Pool, most: int) -> bool:
-        return self._any_types and await upkeep.prune_types(pool, most)
+        return self._history_left and await upkeep.prune_types(pool, most)
+
+    async def _prune_checkpoints(self, pool: Pool, most: int) -> bool:
+        return self._history_left and await upkeep.prune_checkpoints(pool, most)

@@ -6,9 +6,7 @@ DECLARE
     now constant timestamptz := jobyard.clock();
 BEGIN
     INSERT INTO jobyard.checkpoint (job_id, number, acted_on, started_at, finished_at, name, kind, state, value, secrets)
-    SELECT r.id,
-           greatest(after, (SELECT c.number FROM jobyard.checkpoint c WHERE c.job_id = r.id ORDER BY c.number DESC LIMIT 1))
-           + row_number() OVER (PARTITION BY r.id ORDER BY r.ordinality),
+    SELECT r.id, greatest(after, jobyard.last_checkpoint(r.id)) + row_number() OVER (PARTITION BY r.id ORDER BY r.ordinality),
            final_state = 'failed', now - r.ran_for * interval '1 second', now, r.name, 'run', final_state,
            r.value::json, r.secrets::json
     FROM unnest(ids, runs) WITH ORDINALITY r (id)

@@ -40,6 +40,9 @@ BEGIN
         missed := ARRAY(SELECT unnest(woken || due) EXCEPT SELECT unnest(locked));
         busy := ARRAY(SELECT id FROM jobyard.live_job WHERE id = ANY (missed));
         PERFORM jobyard.stop_awaiting(ready || ARRAY(SELECT unnest(due) EXCEPT SELECT unnest(waiting || busy)));
+        -- A message can commit after its job has been deleted.
+        DELETE FROM jobyard.message WHERE job_id = ANY (ARRAY(
+            SELECT job FROM unnest(missed) job WHERE (SELECT true FROM jobyard.any_job WHERE id = job LIMIT 1) IS NULL));
         INSERT INTO jobyard.job_wakeup (job_id)
         (SELECT unnest(woken) INTERSECT SELECT unnest(busy))
         UNION ALL (SELECT unnest(due) INTERSECT SELECT unnest(missed) EXCEPT SELECT unnest(busy));

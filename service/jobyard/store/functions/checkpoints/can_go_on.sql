@@ -3,8 +3,7 @@ CREATE FUNCTION jobyard.can_go_on(of_job uuid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
     RETURN (
-        SELECT coalesce(bool_or(c.state <> 'waiting' OR c.until <= jobyard.clock() IS TRUE OR (
-            SELECT true FROM jobyard.message m WHERE m.job_id = of_job AND m.name = c.message AND m.received_by IS NULL LIMIT 1
-        ) IS NOT NULL), true)
+        SELECT coalesce(bool_or(
+            c.state <> 'waiting' OR (c.until <= jobyard.clock()) IS TRUE OR jobyard.next_message(of_job, c.message) IS NOT NULL), true)
         FROM jobyard.checkpoint c WHERE c.job_id = of_job AND c.awaited);
 END $$;

@@ -16,8 +16,7 @@ BEGIN
         RETURN c;
     ELSIF NOT FOUND THEN
         INSERT INTO jobyard.checkpoint (job_id, number, started_at, until, name, kind, state, message)
-        VALUES (of_job, coalesce((SELECT number FROM jobyard.checkpoint WHERE job_id = of_job ORDER BY number DESC LIMIT 1), 0) + 1,
-                now, ends_at, wait.name, wait.kind, 'waiting', wait.message)
+        VALUES (of_job, jobyard.last_checkpoint(of_job) + 1, now, ends_at, wait.name, wait.kind, 'waiting', wait.message)
         RETURNING * INTO c;
     ELSIF c.try_again AND NOT c.acted_on THEN
         UPDATE jobyard.checkpoint
@@ -31,11 +30,7 @@ BEGIN
 
     IF wait.kind = 'receive' THEN
         UPDATE jobyard.message SET received_by = wait.name
-        WHERE job_id = of_job AND id = (
-            SELECT id FROM jobyard.message
-            WHERE job_id = of_job AND name = c.message AND received_by IS NULL
-              AND sent_at <= greatest(coalesce(c.until, 'infinity'), c.started_at)
-            ORDER BY id LIMIT 1)
+        WHERE ctid = (SELECT jobyard.next_message(of_job, c.message, greatest(coalesce(c.until, 'infinity'), c.started_at)))
         RETURNING data, secrets INTO taken;
         IF FOUND THEN
             UPDATE jobyard.checkpoint SET state = 'completed', finished_at = now, value = taken.data, secrets = taken.secrets

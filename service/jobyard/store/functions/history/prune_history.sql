@@ -1,5 +1,5 @@
 -- Turns the ring of history partitions. Each takes an eighth of the retention period, so a finished job
--- is kept for that period and at most an eighth longer. Returns whether prune_types may have work.
+-- is kept for that period and at most an eighth longer. Returns whether prune_types or prune_checkpoints may have work.
 CREATE FUNCTION jobyard.prune_history() RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '50ms' SET jit = off AS $$
 DECLARE
@@ -37,8 +37,11 @@ BEGIN
     -- Jobs that are to be kept longer must be out of the ring first.
     FOR other IN SELECT slot FROM jobyard.history_slot WHERE newest_at < now - ring.retention AND ring.moved_to IS NULL LOOP
         BEGIN
+            IF NOT jobyard.sweep_slot(other, 100) THEN
+                RETURN true;
+            END IF;
             EXECUTE format('TRUNCATE jobyard.finished_job_%1$s, jobyard.job_log_%1$s', other);
-            UPDATE jobyard.history_slot SET newest_at = NULL WHERE slot = other;
+            UPDATE jobyard.history_slot SET newest_at = NULL, swept_to = NULL WHERE slot = other;
         EXCEPTION WHEN lock_not_available THEN
             -- A backup or a report is reading it. Waiting would hold up every later reader.
             EXIT;

@@ -1,5 +1,5 @@
--- Deletes those of the jobs that are dead letters, with their logs, and returns them. A group that one had locked goes on,
--- and to a workflow the step counts as cancelled. What one had joined is cancelled.
+-- Deletes those of the jobs that are dead letters, with their logs and checkpoints, and returns them. A group that one had
+-- locked goes on, and to a workflow the step counts as cancelled. What one had joined is cancelled.
 CREATE FUNCTION jobyard.delete_dead_letters(ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
@@ -20,5 +20,6 @@ BEGIN
     DELETE FROM jobyard.job_log_open WHERE job_id = ANY (deleted);
     PERFORM jobyard.wake_groups(unlocked), jobyard.note_steps(steps);
     PERFORM jobyard.cancel_workflows(jobyard.joins_of(deleted));
+    PERFORM jobyard.forget_checkpoints(deleted);
     RETURN coalesce(deleted, '{}');
 END $$;

@@ -32,7 +32,9 @@ CREATE TABLE jobyard.checkpoint (
     secrets json,  -- a list of the paths, from the top of `value`, that its annotation or its classes declare secret
     PRIMARY KEY (job_id, name)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
-CREATE INDEX checkpoint_in_order ON jobyard.checkpoint (job_id, number);
+-- Every row is in it, but only a statement that says `number > 0` can use it. Otherwise a plan that was made while the
+-- table was small may take it for a look-up by name, and read all of a job's checkpoints for each one.
+CREATE INDEX checkpoint_in_order ON jobyard.checkpoint (job_id, number) WHERE number > 0;
 CREATE INDEX checkpoint_awaited ON jobyard.checkpoint (job_id) WHERE awaited;
 CREATE INDEX checkpoint_due ON jobyard.checkpoint (until) WHERE awaited AND until IS NOT NULL;
 CREATE INDEX checkpoint_undecided ON jobyard.checkpoint (job_id) WHERE state IN ('timed_out', 'failed') AND NOT acted_on;
@@ -57,3 +59,6 @@ CREATE TABLE jobyard.job_wakeup (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     job_id uuid NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
+
+-- In a slot that is past retention: the id up to which no job is left that has checkpoints or messages.
+ALTER TABLE jobyard.history_slot ADD COLUMN swept_to uuid;
