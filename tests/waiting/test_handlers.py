@@ -9,8 +9,13 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from jobyard import Discard, JobFailed, Retry, Secret, job, parallel
+from jobyard import Discard, JobFailed, Retry, Secret, Worker, job, parallel
+from jobyard.store import checkpoints as store
+from jobyard.telemetry import tracing
 from jobyard.worker.checkpoints import replay, suspension
 from tests.support import eventually, reaches, seconds
 from tests.waiting import in_child
@@ -329,3 +334,62 @@ async def test_mistakes_get_clear_errors_and_what_was_kept_stays(yard, sql, conn
         assert mistake in failed.errors[0].message
         assert (await checkpoints(sql, sent))[0] == ("first", "completed")
     assert await checkpoints(sql, jobs[-2]) == [("first", "completed")]
+
+
+async def test_checkpoints_go_in_batches_and_short_sleeps_do_not_replay_each_time(yard, url, monkeypatch):
+    reads, writes, read, write = [], [], store.read, store.write
+
+    async def counted_read(pool, job_id):
+        reads.append(job_id)
+        return await read(pool, job_id)
+
+    async def counted_write(pool, worker_id, claims, entries):
+        writes.append(len(entries))
+        return await write(pool, worker_id, claims, entries)
+
+    async def nothing() -> None: ...
+
+    @job("three")
+    async def three(ctx):
+        for name in "abc":
+            await ctx.run(name, nothing)
+
+    @job("naps")
+    async def naps(ctx):
+        await asyncio.gather(*(ctx.run(f"step {n}", nothing) for n in range(1000)))
+        for number in range(10):
+            await ctx.sleep(f"nap {number}", seconds(0.002))
+
+    monkeypatch.setattr(store, "read", counted_read)
+    monkeypatch.setattr(store, "write", counted_write)
+    await yard.enqueue_many(three.bind() for _ in range(200))
+    await Worker(url, jobs=[three], concurrency=100).run(once=True)
+    assert (reads, sum(writes)) == ([], 600)
+    assert len(writes) < 60
+
+    sent = await yard.enqueue(naps.bind())
+    while (await yard.get(sent.id)).state != "completed":
+        await Worker(url, jobs=[naps]).run(once=True)
+    assert len(reads) == 1
+
+
+async def test_each_checkpoint_is_one_span_however_often_it_is_replayed(yard, sql, start_worker, monkeypatch):
+    provider, spans = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    monkeypatch.setattr(tracing, "current_tracer", lambda: provider.get_tracer("test"))
+
+    @job("traced")
+    async def traced(ctx):
+        await ctx.run("mail-4711", dict)
+        await ctx.join("twice", in_child.double.bind(1))
+        await ctx.receive("go")
+
+    sent = await yard.enqueue(traced.bind())
+    await start_worker(traced, in_child.double)
+    await waits_for(sql, sent, "message")
+    await yard.send(sent.id, "go")
+    await reaches(yard, sent, "completed")
+    finished = spans.get_finished_spans()
+    own = [span for span in finished if "jobyard.checkpoint.name" in span.attributes]
+    assert [span.name for span in own] == ["run mail-#", "join twice", "receive go"]
+    assert {span.parent.span_id for span in own} <= {s.context.span_id for s in finished if s.name == "process default"}

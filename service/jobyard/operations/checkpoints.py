@@ -29,12 +29,12 @@ _CHECKPOINTS = f"""
     SELECT {", ".join(_SAME)}, workflow_id, awaited, secrets, octet_length(value::text) AS size,
            CASE WHEN octet_length(value::text) <= $2 THEN value END AS value
     FROM jobyard.checkpoint WHERE job_id = $1 AND {{}}"""
-_PAGE = _CHECKPOINTS.format("number <= $3 ORDER BY number DESC LIMIT $4")
-_AFTER = _CHECKPOINTS.format("number > $3 ORDER BY number LIMIT $4")
+_PAGE = _CHECKPOINTS.format("number > 0 AND number <= $3 ORDER BY number DESC LIMIT $4")
+_AFTER = _CHECKPOINTS.format("number > 0 AND number > $3 ORDER BY number LIMIT $4")
 _AWAITED = _CHECKPOINTS.format("awaited ORDER BY kind, until, number LIMIT $3")  # join, receive, sleep: as waits_for
 _ONE = _CHECKPOINTS.format("(number = $3 OR name = $4)")
 _SIZE = """
-    SELECT (SELECT coalesce(max(number), 0) FROM jobyard.checkpoint WHERE job_id = $1),
+    SELECT (SELECT coalesce(max(number), 0) FROM jobyard.checkpoint WHERE job_id = $1 AND number > 0),
            (SELECT count(*) FROM jobyard.message WHERE job_id = $1 AND received_by IS NULL),
            (SELECT count(*) FROM jobyard.checkpoint WHERE job_id = $1 AND awaited)"""
 # A sender in another language declares no secrets, but a receive of the same message may have.

@@ -86,7 +86,11 @@ def encode(name: str, result: object, shape: Shape) -> tuple[str, str | None]:
     paths = shape.secrets
     if type(plain) is not type(result) or plain != result:
         paths = list({*paths, *secret_paths.held_by(plain, result)})
-    return text, msgspec.json.encode(paths).decode() if paths else None
+    return text, paths_json(paths)
+
+
+def paths_json(paths: list[secret_paths.Path]) -> str | None:
+    return msgspec.json.encode(paths).decode() if paths else None
 
 
 def decode(name: str, kept: Kept, shape: Shape) -> Any:

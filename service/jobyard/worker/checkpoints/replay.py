@@ -149,6 +149,7 @@ class Replay(Checkpoints):
             else:
                 if earlier is None:
                     await self._begin(task, name)
+                entry.secrets = encoding.paths_json(shape.secrets)
                 starts = joined if earlier is None or earlier.try_again else None
                 kept = await self._wait_for(task, entry, starts)
                 self._spans.waited(entry.kind, name, kept.state, kept.age)

@@ -29,7 +29,8 @@ BEGIN
     END IF;
 
     IF wait.kind = 'receive' THEN
-        UPDATE jobyard.message SET received_by = wait.name
+        UPDATE jobyard.message
+        SET received_by = wait.name, secrets = coalesce((secrets::jsonb || wait.secrets::jsonb)::json, secrets, wait.secrets::json)
         WHERE ctid = (SELECT jobyard.next_message(of_job, c.message, greatest(coalesce(c.until, 'infinity'), c.started_at)))
         RETURNING data, secrets INTO taken;
         IF FOUND THEN

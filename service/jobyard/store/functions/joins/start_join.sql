@@ -33,8 +33,7 @@ BEGIN
             RETURN;
         END IF;
         INSERT INTO jobyard.checkpoint (job_id, number, started_at, workflow_id, name, kind, state)
-        SELECT parent.id, coalesce(max(c.number), 0) + 1, jobyard.clock(), flow, join_name, 'join', 'waiting'
-        FROM jobyard.checkpoint c WHERE c.job_id = parent.id;
+        VALUES (parent.id, jobyard.last_checkpoint(parent.id) + 1, jobyard.clock(), flow, join_name, 'join', 'waiting');
         PERFORM jobyard.enqueue_jobs(jobs, workflows);
         UPDATE jobyard.workflow SET joined_by = parent.id, checkpoint = join_name, outer_id = parent.workflow_id WHERE id = flow;
         PERFORM jobyard.sum_up_workflow(flow);  -- One with no jobs is over already.

@@ -37,7 +37,6 @@ CREATE TABLE jobyard.checkpoint (
 CREATE INDEX checkpoint_in_order ON jobyard.checkpoint (job_id, number) WHERE number > 0;
 CREATE INDEX checkpoint_awaited ON jobyard.checkpoint (job_id) WHERE awaited;
 CREATE INDEX checkpoint_due ON jobyard.checkpoint (until) WHERE awaited AND until IS NOT NULL;
-CREATE INDEX checkpoint_undecided ON jobyard.checkpoint (job_id) WHERE state IN ('timed_out', 'failed') AND NOT acted_on;
 
 -- What has been sent to a job. The rows last as long as the job, so that a repeated send is known.
 CREATE TABLE jobyard.message (
