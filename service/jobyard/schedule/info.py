@@ -32,7 +32,7 @@ class Run:
     """None while it is unfinished, and for a dead letter that was deleted."""
     kept: bool
     """Whether the job can still be looked up."""
-    is_workflow: bool
+    is_workflow: bool = field(repr=False)
     """Then it is `pending` until its turn, `active` while any of it can run, and `discarded` if it has failed."""
 
 
