@@ -17,6 +17,7 @@ from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.verdicts import verdicts
 from jobyard.operations.waiting import why_waiting
 from jobyard.store.connect.database import AsyncPool, Database
+from jobyard.values.secret_names import MASK
 from tests.cli.test_operator_commands import run
 from tests.ojs.conftest import api, caller
 from tests.operations.scenes import echo, fail
@@ -110,6 +111,10 @@ def address(page, label):
     return html.unescape(re.search(rf'(?:href|action)="([^"]+)"[^>]*>{label}<', page.text)[1])
 
 
+def missing(text, *parts):
+    return [part for part in parts if part not in text]
+
+
 def form_of(page):
     return html.unescape(re.search(r'class="card confirm[^>]*action="([^"]+)"', page.text)[1])
 
@@ -152,6 +157,9 @@ async def test_waiting_is_no_backlog_until_the_wait_is_over_and_nobody_wakes_the
     assert re.search(r"'approval', which times out in 2 d.* not asked for: 'aproval'", (await why(holder)).sentence)
     assert "at 'second' for the message 'right', with no timeout, and sleeps at 'rest'" in (await why(several)).sentence
 
+    with pytest.raises(WrongState, match="no due time"):
+        await yard.reschedule(sleeper, delay=DAY)
+
     await yard.send(holder, "approval")
     await yard.wake(sleeper)
     assert await judged() == (2, ["no_worker"])
@@ -163,6 +171,7 @@ async def test_the_buttons_act_once_and_only_on_the_wait_that_their_page_showed(
     await start_worker(nap, both)
     sleeper = await started(yard, nap.bind(2), "nap 0")
     wake = address(await http.get(f"/jobs/{sleeper}"), "Wake it now")
+    assert 'href="/jobs?waiting=sleep">1 for sleeps<' in (await http.get("/")).text
     assert "Woken by" in (await http.post(wake)).text
     await waits_at(yard, sleeper, "nap 1")
     assert "not in that sleep" in (await http.post(wake)).text
@@ -201,11 +210,11 @@ async def test_secrets_in_checkpoints_and_messages_stay_masked_wherever_they_are
         return " ".join([*pages, str(await api(f"GET /admin/jobs/{paying}/checkpoints"))])
 
     shown = await everything()
-    assert all(part in shown for part in ("used •••", "&lt;i&gt;•••", "xxx •••", "has not received", "3 KiB"))
+    assert missing(shown, f"used {MASK}", f"&lt;i&gt;{MASK}", f"xxx {MASK}", "has not received", "3 KiB") == []
     await yard.send(paying, "last")
     await reaches(yard, paying, "completed")
     shown += await everything()
-    assert "paid with •••" in shown
+    assert f"paid with {MASK}" in shown
     assert re.findall("quokka|4111-[fst]|hunter2", shown) == []
     assert (await yard.checkpoints(paying))[0].value == "quokka-lantern"
 
@@ -220,7 +229,8 @@ async def test_a_retry_from_a_checkpoint_asks_first_and_repeats_only_what_it_nam
     link = address(await http.get(f"/jobs/{stuck}"), "Retry from here…").replace("number=1", "number=2")
     question = await http.get(link)
     words = " ".join(re.sub("<[^>]+>", "", question.text).split())
-    assert all(part in words for part in ("approval receives again ship runs again", "1 checkpoint before that stays"))
+    assert missing(words, "approval receives again", "ship runs again", "1 checkpoint before that stays") == []
+    assert "charge" not in words
     assert "Forgot 2 checkpoints" in (await http.post(form_of(question))).text
     await eventually(lambda: len(done) == 3)
     await reaches(yard, stuck, "discarded")
@@ -228,7 +238,7 @@ async def test_a_retry_from_a_checkpoint_asks_first_and_repeats_only_what_it_nam
     assert done == ["charge", "ship A", "ship A"]
 
     asked = await run("jobs", "retry", stuck, "--from", "approval", exits=1)
-    assert all(part in asked for part in ("'ship' runs again", "received again", "Pass --yes"))
+    assert missing(asked, "'ship' runs again", "received again", "Pass --yes") == []
     assert "no checkpoint 'Ship'" in await run("jobs", "retry", stuck, "--from", "Ship", "--yes", exits=1)
     await run("jobs", "retry", stuck, "--from", "approval", "--drop-messages", "--yes")
     await waits_at(yard, stuck, "approval")

@@ -77,8 +77,8 @@ async def checkpoints(pool: Pool, job_id: str, name: str | None, limit: int, aft
     if name is not None:
         one = await get_checkpoint(pool, job.id, name)
         return Report(one, as_json(one.value).split("\n"))
-    found = await checkpoints_after(pool, job.id, whole_number(0, LAST)(after or 0, "--after"), limit + 1)
-    page = Listing.of(found.items, limit, lambda each: each.number)
+    found = await checkpoints_after(pool, job.id, whole_number(0, LAST)(after or 0, "--after"), limit)
+    page = Listing(found.items, found.next)
     moment = await now(pool)
     headings = ("#", "name", "kind", "state", "began", "took", "value")
     lines = table(headings, (_row(each, job, moment) for each in page.items), empty="It has no checkpoints.")

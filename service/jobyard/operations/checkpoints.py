@@ -29,10 +29,11 @@ _CHECKPOINTS = f"""
     SELECT {", ".join(_SAME)}, workflow_id, awaited, secrets, octet_length(value::text) AS size,
            CASE WHEN octet_length(value::text) <= $2 THEN value END AS value
     FROM jobyard.checkpoint WHERE job_id = $1 AND {{}}"""
-_PAGE = _CHECKPOINTS.format("number > 0 AND number <= $3 ORDER BY number DESC LIMIT $4")
-_AFTER = _CHECKPOINTS.format("number > 0 AND number > $3 ORDER BY number LIMIT $4")
+# A run that commits in its handler's own transaction can share its number with a checkpoint beside it.
+_PAGE = _CHECKPOINTS.format("number > 0 AND number <= $3 ORDER BY number DESC FETCH FIRST $4 ROWS WITH TIES")
+_AFTER = _CHECKPOINTS.format("number > 0 AND number > $3 ORDER BY number FETCH FIRST $4 ROWS WITH TIES")
 _AWAITED = _CHECKPOINTS.format("awaited ORDER BY kind, until, number LIMIT $3")  # join, receive, sleep: as waits_for
-_ONE = _CHECKPOINTS.format("(number = $3 OR name = $4)")
+_ONE = _CHECKPOINTS.format("(number = $3 OR name = $4) ORDER BY kind = 'run', name LIMIT 1")
 _SIZE = """
     SELECT (SELECT coalesce(max(number), 0) FROM jobyard.checkpoint WHERE job_id = $1 AND number > 0),
            (SELECT count(*) FROM jobyard.message WHERE job_id = $1 AND received_by IS NULL),
@@ -74,10 +75,16 @@ class Checkpoints:
     items: list[Shown]
     """In their order."""
     total: int
+    """The highest number."""
     awaited: int
     messages: list[Unreceived]
     """The first few of the `unreceived`."""
     unreceived: int
+
+    @property
+    def next(self) -> str | None:
+        """Pass it as `after` for the following page."""
+        return str(self.items[-1].number) if self.items and self.items[-1].number < self.total else None
 
 
 async def all_checkpoints(pool: Pool, job_id: UUID | str) -> list[CheckpointInfo]:

@@ -32,6 +32,7 @@ class RetryPlan:
     type: str
     seen: datetime
     """The job's `changed_at`. A job that can be retried gains no checkpoint without changing that."""
+    start: Shown
     named: list[Shown]
     """The first of the checkpoints that are forgotten."""
     total: int
@@ -44,11 +45,11 @@ class RetryPlan:
 
     @property
     def question(self) -> str:
-        return f"Retry {self.type} …{self.job_id.hex[-8:]} from {checks.shown(self.named[0].name)}?"
+        return f"Retry {self.type} …{self.job_id.hex[-8:]} from {checks.shown(self.start.name)}?"
 
     @property
     def summary(self) -> str:
-        before = self.named[0].number - 1
+        before = self.start.number - 1
         kept = f" The {count(before, 'checkpoint')} before that {'stays' if before == 1 else 'stay'}." if before else ""
         return f"It forgets {count(self.total, 'checkpoint')} for good, and its handler starts now.{kept}"
 
@@ -106,14 +107,14 @@ async def plan_retry(pool: Pool, job_id: UUID | str, checkpoint: int | str) -> R
             f"one outside a workflow can be retried from a checkpoint.{first}"
         )
     start = await get_checkpoint(pool, job.id, checkpoint)
-    later = await checkpoints_after(pool, job.id, start.number, MOST_NAMED - 1)
+    named = (await checkpoints_after(pool, job.id, start.number - 1, MOST_NAMED)).items
     [(*counts, going)] = await pool.fetch(_FROM, job.id, start.number)
     if going:
         raise WrongState(
             "Jobs that it joined can still run, and would do so beside the new ones. "
             f"Wait until workflow {going} has ended, or cancel that first."
         )
-    return RetryPlan(job.id, job.type, job.changed_at, [start, *later.items], *counts)
+    return RetryPlan(job.id, job.type, job.changed_at, start, named, *counts)
 
 
 async def carry_out(by: Operator, plan: RetryPlan, *, drop_messages: bool, despite_callback: bool) -> int:
@@ -121,8 +122,8 @@ async def carry_out(by: Operator, plan: RetryPlan, *, drop_messages: bool, despi
     return await checkpoint_actions.retry_from(
         by,
         plan.job_id,
-        plan.named[0].number,
-        plan.named[0].name,
+        plan.start.number,
+        plan.start.name,
         seen=plan.seen,
         drop_messages=drop_messages and plan.messages > 0,
         despite_callback=despite_callback,

@@ -122,6 +122,8 @@ async def reschedule_job(by: Operator, job_id: UUID | str, run_at: datetime | No
     )
     if answer == "expires":
         raise await _refusal(by.pool, job_id, "It would expire before that time. Choose an earlier one.")
+    if answer == "suspended":
+        raise await _refusal(by.pool, job_id, "Its handler waits, so it has no due time. Wake it, or send its message.")
     if answer is None:
         raise await _refusal(by.pool, job_id, "Only a waiting job can be rescheduled.")
 

@@ -7,7 +7,6 @@ from msgspec import Meta, Raw, Struct, field
 
 from jobyard.operations import retry_from
 from jobyard.operations.checkpoints import LAST, checkpoints_after, get_checkpoint
-from jobyard.operations.reading import Listing
 from jobyard.store import checkpoint_actions, messages
 from jobyard.values import checks
 from jobyard_web.ojs import values
@@ -57,12 +56,11 @@ async def list_checkpoints(request: Request) -> Reply:
     if "name" in request.query:
         return Reply(asdict(await get_checkpoint(request.pool, request.id, request.query["name"])))
     limit = request.number("limit", 50, 1, 1000)
-    found = await checkpoints_after(request.pool, request.id, request.number("after", 0, 0, LAST), limit + 1)
-    page = Listing.of(found.items, limit, lambda each: each.number)
+    found = await checkpoints_after(request.pool, request.id, request.number("after", 0, 0, LAST), limit)
     return Reply(
         {
-            "items": list(map(asdict, page.items)),
-            "pagination": {"total": found.total, "next": page.next},
+            "items": list(map(asdict, found.items)),
+            "pagination": {"total": found.total, "next": found.next},
             "messages": list(map(asdict, found.messages)),
             "unreceived": found.unreceived,
         }

@@ -2,7 +2,7 @@
 -- NULL if it changed nothing: retry_jobs does not take the job, there is no such checkpoint, or one of them is a join that
 -- has not come to rest.
 --
--- The messages that they took are received again, with the secrets that were declared for them, or else dropped.
+-- The messages that they took are received again, or else dropped.
 -- Their failed joins are cancelled, so that no job of an old join is retried beside the new one.
 CREATE FUNCTION jobyard.retry_from(
     of_job uuid, first_number integer, seen timestamptz, drop_messages boolean, despite_callback boolean)
@@ -22,13 +22,12 @@ BEGIN
     END IF;
 
     WITH gone AS (
-        DELETE FROM jobyard.checkpoint WHERE job_id = of_job AND number >= first_number RETURNING name, secrets
+        DELETE FROM jobyard.checkpoint WHERE job_id = of_job AND number >= first_number RETURNING name
     ), dropped AS (
         DELETE FROM jobyard.message WHERE drop_messages AND job_id = of_job AND received_by IN (SELECT name FROM gone)
     ), put_back AS (
-        UPDATE jobyard.message m
-        SET received_by = NULL, secrets = nullif(coalesce(m.secrets::jsonb, '[]') || coalesce(gone.secrets::jsonb, '[]'), '[]')
-        FROM gone WHERE NOT drop_messages AND m.job_id = of_job AND m.received_by = gone.name
+        UPDATE jobyard.message SET received_by = NULL
+        WHERE NOT drop_messages AND job_id = of_job AND received_by IN (SELECT name FROM gone)
     )
     SELECT count(*) INTO forgotten FROM gone;
 

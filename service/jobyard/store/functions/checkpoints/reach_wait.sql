@@ -15,8 +15,9 @@ BEGIN
     IF wait.kind = 'join' THEN
         RETURN c;
     ELSIF NOT FOUND THEN
-        INSERT INTO jobyard.checkpoint (job_id, number, started_at, until, name, kind, state, message)
-        VALUES (of_job, jobyard.last_checkpoint(of_job) + 1, now, ends_at, wait.name, wait.kind, 'waiting', wait.message)
+        INSERT INTO jobyard.checkpoint (job_id, number, started_at, until, name, kind, state, message, secrets)
+        VALUES (of_job, jobyard.last_checkpoint(of_job) + 1, now, ends_at, wait.name, wait.kind, 'waiting', wait.message,
+                wait.secrets::json)
         RETURNING * INTO c;
     ELSIF c.try_again AND NOT c.acted_on THEN
         UPDATE jobyard.checkpoint

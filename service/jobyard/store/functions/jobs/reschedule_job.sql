@@ -1,5 +1,6 @@
--- Gives a waiting job a new due time. Returns 'moved', 'unchanged', 'expires' if the job would expire first, or NULL
--- if it is not waiting. A job that has never started gives up its turn in its group.
+-- Gives a waiting job a new due time. Returns 'moved', 'unchanged', 'expires' if the job would expire first,
+-- 'suspended' if its handler's own wait decides when it goes on, or NULL if it is not waiting.
+-- A job that has never started gives up its turn in its group.
 CREATE FUNCTION jobyard.reschedule_job(job_id uuid, at timestamptz, delay double precision) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '500ms' AS $$
 DECLARE
@@ -9,6 +10,8 @@ BEGIN
     SELECT * INTO job FROM jobyard.live_job WHERE id = job_id FOR UPDATE;
     IF NOT FOUND OR job.state IN ('active', 'discarded') THEN
         RETURN NULL;
+    ELSIF job.waits_for IN ('message', 'sleep', 'join') THEN
+        RETURN 'suspended';
     ELSIF job.expires_at <= due THEN
         RETURN 'expires';
     ELSIF job.run_at = due THEN
