@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-WAIT_NAMES = {"message": "awaits a message", "sleep": "sleeping", "join": "awaits a join"}
-"""The values of `waits_for` that a handler's own wait gives a job, and what people read in place of its state."""
+WAIT_NAMES = {"message": "waiting for a message", "sleep": "sleeping", "join": "waiting for a join"}
+"""The values of `waits_for` that a handler's own wait gives a job, each as people read it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class CheckpointInfo:
     """A checkpoint of a job, as it stood when it was read."""
 
     number: int
-    """Counted from 1. A run gets its number when it ends, and a wait when it begins."""
+    """From 1. A run gets its number when it ends, and a wait when it begins. Two side by side may share one."""
     name: str
     kind: Literal["run", "sleep", "receive", "join"]
     """The method of the context that made it."""

@@ -3,7 +3,6 @@
 import asyncio
 import html
 import re
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import uuid4
@@ -11,20 +10,21 @@ from uuid import uuid4
 import pytest
 
 from jobyard import Discard, NotFound, Retry, Secret, WrongState, job, parallel
+from jobyard.operations.cache import Cached
 from jobyard.operations.checkpoints import PAGE
 from jobyard.operations.jobs import get_job_detail
 from jobyard.operations.snapshot import Snapshots
 from jobyard.operations.verdicts import verdicts
 from jobyard.operations.waiting import why_waiting
-from jobyard.store.connect.database import AsyncPool, Database
 from jobyard.values.secret_names import MASK
 from tests.cli.test_operator_commands import run
 from tests.ojs.conftest import api, caller
+from tests.operations.conftest import pool
 from tests.operations.scenes import echo, fail
 from tests.support import eventually, reaches
 from tests.web.serving import http, server
 
-__all__ = ["api", "caller", "http", "run", "server"]
+__all__ = ["api", "caller", "http", "pool", "run", "server"]
 
 DAY = timedelta(days=1)
 done = []
@@ -86,12 +86,6 @@ async def pay(ctx):
     await ctx.run("large", lambda: f"{'x' * 3000} {card.digits}")
     await ctx.receive("last")
     return f"paid with {issued}"
-
-
-@pytest.fixture
-def pool(url):
-    with closing(AsyncPool(Database.at(url), "test", 2)) as opened:
-        yield opened
 
 
 async def waits_at(yard, job_id, name):
@@ -167,8 +161,17 @@ async def test_waiting_is_no_backlog_until_the_wait_is_over_and_nobody_wakes_the
     assert {(await why(each)).cause for each in (holder, sleeper)} == {"woken"}
 
 
-async def test_the_buttons_act_once_and_only_on_the_wait_that_their_page_showed(yard, sql, http, start_worker):
-    await start_worker(nap, both)
+async def test_the_buttons_act_once_and_only_on_the_wait_that_their_page_showed(
+    yard, sql, http, start_worker, monkeypatch
+):
+    monkeypatch.setattr(Cached, "get", Cached.fresh)
+    await start_worker(nap, both, fan)
+    joiner = await started(yard, fan.bind(), "parts")
+    page = await http.get(f"/jobs/{joiner}")
+    assert address(page, "Open the join") == f"/workflows/{(await yard.checkpoints(joiner))[0].workflow_id}"
+    assert "1 job waiting for a join" in (await http.post(address(page, "Cancel job…"))).text
+    assert "Its checkpoints stay" in (await http.get(address(page, "Edit arguments…"))).text
+
     sleeper = await started(yard, nap.bind(2), "nap 0")
     wake = address(await http.get(f"/jobs/{sleeper}"), "Wake it now")
     assert 'href="/jobs?waiting=sleep">1 for sleeps<' in (await http.get("/")).text
@@ -221,7 +224,7 @@ async def test_secrets_in_checkpoints_and_messages_stay_masked_wherever_they_are
 
 async def test_a_retry_from_a_checkpoint_asks_first_and_repeats_only_what_it_named(yard, http, run, start_worker):
     await start_worker(order)
-    stuck = await started(yard, order.bind(fails=True), "approval")
+    stuck = await started(yard, order.bind(fails=True).options(tags=["ann"]), "approval")
     assert "Cancel it first" in await run("jobs", "retry", stuck, "--from", "charge", "--yes", exits=1)
     await run("jobs", "send", stuck, " approval ", '"A"')
     await reaches(yard, stuck, "discarded")
@@ -238,7 +241,7 @@ async def test_a_retry_from_a_checkpoint_asks_first_and_repeats_only_what_it_nam
     assert done == ["charge", "ship A", "ship A"]
 
     asked = await run("jobs", "retry", stuck, "--from", "approval", exits=1)
-    assert missing(asked, "'ship' runs again", "received again", "Pass --yes") == []
+    assert missing(asked, "'ship' runs again", "gets again the 1 message", "Pass --yes") == []
     assert "no checkpoint 'Ship'" in await run("jobs", "retry", stuck, "--from", "Ship", "--yes", exits=1)
     await run("jobs", "retry", stuck, "--from", "approval", "--drop-messages", "--yes")
     await waits_at(yard, stuck, "approval")
@@ -246,6 +249,8 @@ async def test_a_retry_from_a_checkpoint_asks_first_and_repeats_only_what_it_nam
     await reaches(yard, stuck, "discarded")
     assert done[3:] == ["ship B"]
     assert "(from 'approval': forgot 2 checkpoints, and dropped their messages)" in await run("audit")
+    await yard.erase(tag="ann")
+    assert re.findall("approval|'\\[erased]'", await run("audit")) == ["'[erased]'"] * 3
 
 
 async def test_a_retry_from_a_checkpoint_warns_of_a_refund_and_leaves_no_old_join_to_run(
@@ -284,7 +289,7 @@ async def test_the_api_and_the_commands_send_list_and_wake(yard, api, run, start
     waiter = await started(yard, both.bind(), "rest")
     [listed] = (await api("GET /admin/jobs?waiting=Message&message=right"))["items"]
     assert (listed["id"], listed["state"], listed["waits_for"]) == (str(waiter), "pending", "message")
-    assert "awaits a message" in await run("jobs", "list", "--message", "left")
+    assert "waiting for a message" in await run("jobs", "list", "--message", "left")
     assert f"jobyard jobs send {waiter} left JSON" in await run("jobs", "show", waiter)
     assert "The job waits for 'left'" in await run("jobs", "send", waiter, "Left")
     assert "malformed" in await run("jobs", "send", waiter, "left", "yes", exits=1)

@@ -22,13 +22,15 @@ from jobyard.cli.operating import (
 from jobyard.info import JobInfo
 from jobyard.operations import checkpoint_words, retry_from
 from jobyard.operations.checkpoints import LAST, Checkpoints, Shown, Unreceived, checkpoints_after, get_checkpoint
+from jobyard.operations.messages import send_by_hand
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import Listing, now
 from jobyard.operations.wording import count, relative
-from jobyard.store import checkpoint_actions, messages
+from jobyard.store import checkpoint_actions
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import Pool
 from jobyard.store.jobs import get_job
+from jobyard.store.messages import Message
 from jobyard.values import checks
 from jobyard.values.parsers import whole_number
 
@@ -46,11 +48,11 @@ async def send(by: Operator, job_id: str, name: str, data: str, idempotency_key:
 
     It is kept until the job asks for a message of this name.
     """
-    sent = await messages.send_by_hand(by, job_id, messages.Message.typed(name, text_of(data), idempotency_key))
+    sent, cautions = await send_by_hand(by, checks.job_id(job_id), Message.typed(name, text_of(data), idempotency_key))
     if sent.repeated:
         return Report(sent, [f"Job {sent.job_id} has had a message with this key, so no other was sent."])
-    caution(await checkpoint_words.cautions_for(by.pool, sent.job_id, name))
-    return Report(sent, [f"Sent {checks.shown(name)} to {sent.job_id}."])
+    caution(cautions)
+    return Report(sent, [f"Sent the message to {sent.job_id}."])
 
 
 @click.command()

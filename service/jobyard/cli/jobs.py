@@ -230,9 +230,9 @@ async def cancel(
     wanted = await criteria(by.pool, given)
     if by_filter(ids, wanted, everything, dry_run):
         return await act_on_matches(by, "cancel", wanted, yes=yes, dry_run=dry_run)
-    if sys.stdin.isatty():  # Only a workflow's step cannot be retried afterwards. A script is not asked.
+    if sys.stdin.isatty():  # Only a workflow's step or a join cannot be retried afterwards. A script is not asked.
         counted = await count_bulk(by.pool, "cancel", Ticked(ids))
-        if counted.makeup["steps"]:
+        if counted.makeup["steps"] or counted.makeup["joining"]:
             confirm(f"{counted.title}?", yes, await particulars(by.pool, counted))
 
     async def cancel_one(job_id: UUID) -> str | None:

@@ -148,11 +148,11 @@ class AuditEntry:
             )
             return f"({'; '.join(filter(None, changes))})"
         if self.action == "job.send":
-            return f"(named {checks.shown(detail.get('message'))})"
+            return f"(named {checks.shown(detail['name'])})"
         if "forgotten" in detail:
             dropped = ", and dropped their messages" * ("dropped_messages" in detail)
             forgot = count(detail["forgotten"], "checkpoint")
-            return f"(from {checks.shown(detail.get('checkpoint'))}: forgot {forgot}{dropped})"
+            return f"(from {checks.shown(detail['name'])}: forgot {forgot}{dropped})"
         if "copy_of" in detail:
             return f"as a copy of …{detail['copy_of'][-8:]}"
         if self.action == "job.enqueue" and "outcome" in detail:

@@ -2,6 +2,7 @@
 
 from sqlalchemy import ColumnElement, FromClause, and_, any_, exists, select
 
+from jobyard.checkpoint_info import WAIT_NAMES
 from jobyard.operations.reading import in_state
 from jobyard.operations.workers import IS_LIVE
 from jobyard.store.expressions import CLOCK
@@ -18,9 +19,7 @@ WAITS = {
     "activation": "pending for activation",
     "limit": "pending for a key's limit",
     "replacing": "about to replace a job",
-    "message": "waiting for a message",
-    "sleep": "sleeping",
-    "join": "waiting for a join",
+    **WAIT_NAMES,
 }
 """The values of the filter `waiting`, each with what it means. From `workflow` on, they are those of `waits_for`."""
 
@@ -31,7 +30,7 @@ def waits(jobs: FromClause, how: str) -> ColumnElement[bool]:
         case "due":
             unstarted = in_state(jobs, "scheduled", "available", "pending", "retryable")
             free = job.waits_for.is_(None) | (job.waits_for == "limit")
-            woken = job.waits_for.is_not(None) & job.id.in_(select(ended_wait.c.job_id))
+            woken = job.waits_for.in_(list(WAIT_NAMES)) & job.id.in_(select(ended_wait.c.job_id))
             return and_(unstarted, job.run_at <= CLOCK, free, ~_behind(jobs, holder.suspended)) | woken
         case "backlog":
             return waits(jobs, "due") & ~_behind(jobs, holder.locked | holder.stopped | (holder.queue != job.queue))

@@ -156,6 +156,11 @@ class Bulk:
             )
         if steps and self.action in ("delete", "cancel", "erase"):
             found.append(steps_ended(steps))
+        if (joining := self.makeup.get("joining")) and self.action == "cancel":
+            found.append(
+                f"It includes {count(joining, 'job')} waiting for a join. "
+                "If such a job is retried, its handler is told that the join has failed."
+            )
         if self.action == "erase":
             found += self._also_erased()
         if ended := self.makeup.get("workflow_cancelled"):

@@ -70,11 +70,3 @@ def length(checkpoint: Shown, open_end: datetime) -> str:
     if checkpoint.finished_at is None:
         return span((open_end - checkpoint.started_at).total_seconds())
     return format_duration(max((checkpoint.finished_at - checkpoint.started_at).total_seconds(), 0))
-
-
-async def cautions_for(pool: Pool, job_id: UUID, name: str) -> list[str]:
-    """For an operator who has just sent a message of this name."""
-    asked = [each.message for each in (await awaited_checkpoints(pool, job_id, 100)).items if each.awaited]
-    if name in asked or not (other := next(filter(None, asked), None)):
-        return []
-    return [f"The job waits for {checks.shown(other)}. It keeps {checks.shown(name)} in case it asks for that later."]

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import msgspec
 
-from jobyard.checkpoint_info import CheckpointInfo
+from jobyard.checkpoint_info import WAIT_NAMES, CheckpointInfo
 from jobyard.errors import NotFound
 from jobyard.operations.job_rows import get_row
 from jobyard.operations.payloads import Payloads
@@ -134,7 +134,7 @@ async def _read(pool: Pool, job_id: UUID, sizes: tuple[int, int, int], query: st
     job = await get_row(pool, job_id, deadline=DEADLINE)
     rows = sorted(await pool.fetch(query, job_id, *args, deadline=DEADLINE), key=lambda row: row["number"])
     sent = await pool.fetch(_UNRECEIVED, job_id, PREVIEW, _MOST_MESSAGES, deadline=DEADLINE) if unreceived else []
-    masker, waits = Payloads(job).masker, job["waits_for"] is not None
+    masker, waits = Payloads(job).masker, job["waits_for"] in WAIT_NAMES
     values = _masked(masker, [*rows, *sent])
     items = [
         Shown(**_fields(row), value=value, awaited=waits and row["awaited"], left_out=_left_out(row))

@@ -58,6 +58,8 @@ def consequences(job: Original) -> list[str]:
         found.append("It loses its unique key, which cannot be made anew here. An equal job can then be enqueued too.")
     elif job.policy and not job.policy.key:
         found.append("Its unique key is made anew from the new arguments.")
+    if row["kept"]:
+        found.append("Its checkpoints stay, with what they made of the old arguments, unless you retry from one.")
     if row["schedule"]:
         found.append(f"Only this run changes, and not the schedule {row['schedule']}.")
     return found

@@ -119,6 +119,8 @@ def consequences_of_copy(job: Original, copies: Sequence[AuditEntry]) -> list[st
         found.append(f"This job stays a dead letter{locks}. If it is retried too, both run.")
     if row["workflow_id"]:
         found.append("The copy is outside the workflow: it gets no earlier step's result, and starts no later step.")
+    if row["kept"]:
+        found.append("The copy has no checkpoints or messages, and new idempotency keys, so it repeats all the work.")
     if row["saved"]:
         found.append("The copy starts without the state that this job saved.")
     if job.loses_key:

@@ -51,7 +51,7 @@ class RetryPlan:
     def summary(self) -> str:
         before = self.start.number - 1
         kept = f" The {count(before, 'checkpoint')} before that {'stays' if before == 1 else 'stay'}." if before else ""
-        return f"It forgets {count(self.total, 'checkpoint')} for good, and its handler starts now.{kept}"
+        return f"It forgets {count(self.total, 'checkpoint')} for good, and is then due.{kept}"
 
     @staticmethod
     def again(checkpoint: Shown) -> str:
@@ -75,8 +75,8 @@ class RetryPlan:
                 "so a service that knows a key may not repeat the work."
             )
         if self.messages:
-            fate = "dropped, so it waits for new ones" if drop_messages else "received again, in order"
-            yield f"The messages that these checkpoints took ({self.messages:,}) are {fate}."
+            took = f"{count(self.messages, 'message')} that it took at these checkpoints"
+            yield f"It drops the {took}, and waits for new ones." if drop_messages else f"It gets again the {took}."
         if self.sleeps:
             yield "A sleep starts over, and so does a timeout."
         if self.joins:

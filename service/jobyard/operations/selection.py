@@ -215,7 +215,7 @@ def _keeping(chosen: _Rows, action: Action, about: _About, free_text: bool, tria
     jobs = select(found, place).order_by(place).limit(MOST_JOBS).subquery("chosen")
     kinds: dict[str, ColumnElement[bool]] = {
         "dead": jobs.c.dead,
-        **{name: jobs.c[name] & jobs.c.obstacle.is_(None) for name in ("locks", "steps", "results")},
+        **{name: jobs.c[name] & jobs.c.obstacle.is_(None) for name in ("locks", "steps", "results", "joining")},
         **{name: jobs.c.obstacle == name for name in ("misfits", "workflow_cancelled", "callback_ran")},
         **{state: in_state(jobs, state) for state in STATES},
     }

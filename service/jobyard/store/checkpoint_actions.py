@@ -25,8 +25,8 @@ async def wake_job(by: Operator, job_id: UUID | str, name: str | None = None, *,
     job = await get_job(by.pool, job_id)
     if which:
         raise WrongState(f"Job {job.id} is not in that sleep now, so nothing was changed.")
-    doing = "has been woken already" if job.waits_for == "sleep" else WAIT_NAMES.get(job.waits_for or "")
-    raise WrongState(f"Job {job.id} {doing or f'is {state_name(job.state)}'}. Only a sleeping job can be woken.")
+    doing = "about to wake" if job.waits_for == "sleep" else WAIT_NAMES.get(job.waits_for or "")
+    raise WrongState(f"Job {job.id} is {doing or state_name(job.state)}. Only a sleeping job can be woken.")
 
 
 async def retry_from(
@@ -41,7 +41,7 @@ async def retry_from(
         *(job_id, number, seen, drop_messages, despite_callback),
         changed="result IS NOT NULL",
         jobs="ARRAY[$1]",
-        detail={"checkpoint": name, "dropped_messages": drop_messages or None},
+        detail={"name": name, "dropped_messages": drop_messages or None},
         found="jobyard.describe_jobs(affected) - 'delayed' || jsonb_build_object('forgotten', result)",
     )
     if forgotten is None:

@@ -66,9 +66,8 @@ async def send_within(conn: object, schema: str, to: UUID | str | Call, message:
     return _sent(*row)
 
 
-async def send_by_hand(by: Operator, job_id: UUID | str, message: Message, answers: int | None = None) -> Sent:
-    """The audit trail gets its name, and never its data. `answers` is the number of the checkpoint that it is for."""
-    to = checks.job_id(job_id)
+async def send_by_hand(by: Operator, to: UUID, message: Message, masked_name: str, answers: int | None) -> Sent:
+    """The audit trail gets its name, and never its data."""
     by = await (await by.about_job(to)).about_new_job({"args": msgspec.Raw(message.data)})
     outcome, _ = await by.act(
         "job.send",
@@ -77,7 +76,7 @@ async def send_by_hand(by: Operator, job_id: UUID | str, message: Message, answe
         *(to, message.name, message.data, message.idempotency_key, answers),
         changed="result = 'sent'",
         jobs="ARRAY[$1]",
-        detail={"message": message.name},
+        detail={"name": masked_name},
     )
     return _sent(str(to), outcome)
 

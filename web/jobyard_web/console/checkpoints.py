@@ -10,11 +10,13 @@ from litestar.params import FromPath
 
 from jobyard.errors import InvalidInput, WrongState
 from jobyard.info import JobInfo, state_name
-from jobyard.operations import checkpoint_words, retry_from
+from jobyard.operations import retry_from
 from jobyard.operations.checkpoints import LAST, Checkpoints, Shown, exact_names, get_checkpoint, latest_checkpoints
+from jobyard.operations.messages import send_by_hand
 from jobyard.operations.wording import count
-from jobyard.store import checkpoint_actions, messages
+from jobyard.store import checkpoint_actions
 from jobyard.store.jobs import get_job
+from jobyard.store.messages import Message
 from jobyard.store.retry_obstacles import callbacks_run
 from jobyard.values import checks
 from jobyard.values.parsers import whole_number
@@ -93,11 +95,10 @@ async def send(view: NamedDependency[View], job_id: FromPath[str]) -> Html:
 
 async def _send(view: View, job: JobInfo, answers: Shown | None, key: str) -> Html:
     name = (await exact_names(view.pool, job.id, answers.number))[1] if answers else await view.field("name")
-    message = messages.Message.typed(name or "", await view.field("data") or "null", key)
-    sent = await messages.send_by_hand(await view.operator(), job.id, message, answers.number if answers else None)
+    message = Message.typed(name or "", await view.field("data") or "null", key)
+    sent, cautions = await send_by_hand(await view.operator(), job.id, message, answers.number if answers else None)
     if sent.repeated:
         return view.done("This form had been sent already, so no other message was.", good=False, to=f"/jobs/{job.id}")
-    cautions = [] if answers else await checkpoint_words.cautions_for(view.pool, job.id, message.name)
     return view.done(" ".join(("Sent the message.", *cautions)), good=not cautions, to=f"/jobs/{job.id}")
 
 

@@ -44,6 +44,14 @@ class EitherKind:
         assert items() == set()
         assert advance_clock(timedelta()) < timezone.now() + timedelta(hours=1)
 
+    def test_a_message_rolls_back_with_its_transaction(self):
+        waiter = yard.enqueue(order.bind("tea")).id
+        with suppress(ValueError), transaction.atomic():
+            yard.send(waiter, "approval", idempotency_key="k")
+            raise ValueError
+        sends = [yard.send(waiter, "approval", idempotency_key="k", conn=conn) for conn in (None, connection)]
+        assert [sent.repeated for sent in sends] == [False, True]
+
     def test_a_job_rolls_back_with_its_transaction(self):
         with suppress(ValueError), transaction.atomic():
             yard.enqueue(order.bind("lost"))

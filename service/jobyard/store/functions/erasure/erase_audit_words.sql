@@ -14,7 +14,7 @@ BEGIN
     SET reason = CASE WHEN reason IS NOT NULL THEN blank END,
         target = CASE WHEN split_part(action, '.', 1) = ANY (kinds) THEN blank ELSE target END,
         detail = CASE WHEN starts_with(detail ->> 'about', 'all') THEN detail || jsonb_build_object('about', matches)
-                      WHEN starts_with(action, 'incident.') THEN detail || jsonb_build_object('name', blank)
+                      WHEN action ~ '^(incident|job)[.]' AND detail ? 'name' THEN detail || jsonb_build_object('name', blank)
                       ELSE detail END
     WHERE id = ANY (ids) AND action <> 'job.erase';
 END $$;

@@ -1,6 +1,6 @@
--- What a job's checkpoints and unreceived messages hold, for a masker: a list of [value, paths to its secrets], or NULL.
--- Whatever else the job stores may quote these. So that a long loop slows no page, it takes those from both ends: 250
--- that declare a secret, and 50 small ones that may only look as if they had one.
+-- What a job's checkpoints and unreceived messages hold, for a masker: a list of [value, paths to its secrets], or NULL if
+-- it has no checkpoint. Whatever else the job stores may quote these. So that a long loop slows no page, it takes from each
+-- end 250 that declare a secret, and 50 small ones that may only look as if they had one.
 CREATE FUNCTION jobyard.kept_values(of_job uuid) RETURNS json
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 BEGIN
@@ -8,7 +8,7 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN (
-        SELECT json_agg(json_build_array(value, secrets)) FROM (
+        SELECT coalesce(json_agg(json_build_array(value, secrets)), '[]') FROM (
             SELECT value, secrets FROM jobyard.checkpoint WHERE job_id = of_job AND name = ANY (ARRAY(
                 SELECT name FROM (
                     SELECT name, secrets IS NOT NULL AS declares, row_number() OVER alike AS place,

@@ -5,6 +5,7 @@ BEGIN
     RETURN QUERY
     SELECT j.queue, j.type, count(*), min(e.ended_at)
     FROM jobyard.ended_wait e,
-         LATERAL (SELECT l.queue, l.type FROM jobyard.live_job l WHERE l.id = e.job_id AND l.waits_for IS NOT NULL LIMIT 1) j
+         LATERAL (SELECT l.queue, l.type FROM jobyard.live_job l
+                  WHERE l.id = e.job_id AND l.waits_for IN ('message', 'sleep', 'join') LIMIT 1) j
     GROUP BY 1, 2;
 END $$;
