@@ -233,4 +233,4 @@ def _summary(row: Row) -> WorkflowSummary:
     same = WorkflowSummary.__dataclass_fields__.keys() - {"id", "jobs", "joined_by"}
     jobs = msgspec.json.decode(row["jobs"] or "null")
     ids = {name: row[name] and UUID(bytes=row[name].bytes) for name in ("id", "joined_by")}
-    return WorkflowSummary(jobs=jobs, **ids, **{name: row[name] for name in same})
+    return WorkflowSummary(id=ids["id"], joined_by=ids["joined_by"], jobs=jobs, **{name: row[name] for name in same})
