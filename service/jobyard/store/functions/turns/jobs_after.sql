@@ -6,8 +6,8 @@ CREATE FUNCTION jobyard.jobs_after(
 RETURNS TABLE (address tid, run_at timestamptz, seq bigint)
 LANGUAGE sql STABLE AS $$
     (SELECT t.address, t.run_at, t.seq FROM jobyard.tenants_jobs(of_queue, of_key, of_priority, known_types, forbidden) t
-     WHERE t.spot = jobyard.tenant_spot(of_tenant) AND (t.run_at, t.seq) > (after_run_at, after_seq)
-       AND t.tenant || '' = of_tenant
+     WHERE of_tenant IS NOT NULL AND t.spot = jobyard.tenant_spot(of_tenant) AND (t.run_at, t.seq) > (after_run_at, after_seq)
+       AND coalesce(t.tenant, '') = of_tenant  -- In this form, no index on the name can serve it.
      ORDER BY t.run_at, t.seq)
     UNION ALL
     (SELECT j.ctid, j.run_at, j.seq FROM jobyard.live_job j

@@ -7,7 +7,7 @@
 CREATE FUNCTION jobyard.next_stops(
     of_queue text, of_key text, of_priority smallint, known_types text[], forbidden text[], marks jsonb,
     after bigint, last bigint, most integer, began bigint, this_round bigint)
-RETURNS jobyard.turn_stop[] LANGUAGE plpgsql STABLE AS $$
+RETURNS jobyard.turn_stop[] LANGUAGE plpgsql STABLE SET enable_memoize = off AS $$
 DECLARE
     the_end constant bigint := 1::bigint << 62;
     marked bigint[] := '{}';

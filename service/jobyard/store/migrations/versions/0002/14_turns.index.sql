@@ -3,7 +3,7 @@ CREATE INDEX live_job_ready ON jobyard.live_job (queue, (tenant IS NULL), (-prio
     WHERE state = 'available';
 -- Tenants' jobs in each queue and in each key's line. functions/turns/tenants_jobs.sql explains the expressions.
 CREATE INDEX live_job_in_turn ON jobyard.live_job (
-    (CASE WHEN waits_for IS NULL THEN queue ELSE ' ' || limit_key END), (-priority),
+    hashtextextended(CASE WHEN waits_for IS NULL THEN queue ELSE ' ' || limit_key END, priority),
     (abs(hashtextextended(tenant, 0) / 4) + 1), run_at, seq)
     WHERE tenant IS NOT NULL AND (state = 'available' OR waits_for = 'limit');
 -- Counts a tenant's running jobs. No other index matches its expression, so the planner cannot mistake it.
