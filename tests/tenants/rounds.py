@@ -40,7 +40,7 @@ class Claimer:
             turns=self.turns,
         )
         if self.rows and self.rows[-1]["turn"]:
-            self.turns.move_on(self.rows[-1])
+            self.turns.move_on(self.rows)
         return [row["tenant"] for row in self.rows]
 
     async def waits(self):
@@ -57,6 +57,12 @@ async def hire(sql, queue="default"):
 async def fill(sql, tenants, each, *, priority=0, job_type="work"):
     """One tenant's jobs after another's, which is the worst order for the last."""
     await sql.execute(_FILL, list(tenants), each, job_type, priority)
+
+
+async def hand_back(sql, claimer, rows):
+    running = await sql.fetch("SELECT claim FROM jobyard.live_job WHERE worker_id = $1", claimer.id)
+    kept = {claim for (claim,) in running} - {row["claim"] for row in rows}
+    await claims.hand_back_unknown(sql, claimer.id, list(kept), 2**62, len(rows))
 
 
 async def finish(sql):

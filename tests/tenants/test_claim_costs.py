@@ -27,8 +27,11 @@ async def worker(sql):
 
 
 async def cost(worker, most, turns=None):
-    """Pages, and the rows and index entries that were read."""
-    turns, sql = turns or Turns(), worker.sql
+    """Pages, and the rows and index entries that were read. By default the limited tenant is next."""
+    sql = worker.sql
+    if turns is None:
+        spot = await sql.fetchval("SELECT jobyard.tenant_spot('limited')")
+        (turns := Turns()).move_on([{"claim": 0, "priority": 0, "turn": [0, spot, 1]}])
     async with sql.transaction():
         before = await sql.fetchval(READ)
         pages = await buffers(sql, CLAIM, worker.id, most, turns.places, turns.marks)
@@ -36,7 +39,7 @@ async def cost(worker, most, turns=None):
 
 
 async def test_a_claim_costs_the_same_whatever_the_number_of_tenants_and_the_size_of_a_flood(sql, worker):
-    await fill(sql, [f"t{n}" for n in range(100)], 3)
+    await fill(sql, ["limited", *(f"t{n}" for n in range(100))], 3)
     await cost(worker, 1)
     (few_pages, few_rows), single = await cost(worker, 100), await cost(worker, 1)
     assert few_pages < 100 * 30
@@ -67,3 +70,22 @@ async def test_under_an_old_snapshot_marks_spare_a_claim_the_jobs_that_have_pass
     worker.turns.mark(worker.rows)
     assert (await cost(worker, 100, worker.turns))[1] < 500
     assert (await cost(worker, 100))[1] > 9000
+
+
+async def test_a_flood_in_a_keys_line_costs_its_release_and_its_claim_nothing(sql, worker):
+    async def line_up(tenants, each):
+        await fill(sql, tenants, each)
+        await sql.execute(
+            """UPDATE jobyard.live_job
+            SET state = 'pending', waits_for = 'limit', limit_key = 'api', options = '{"limit": {"concurrency": 99}}'
+            WHERE state = 'available'; SELECT jobyard.wake_limits('{api}')"""
+        )
+        async with sql.transaction():
+            before = await sql.fetchval(READ)
+            await sql.execute("SELECT jobyard.advance_limits(at_once => true)")
+            assert await worker.claim(100)
+            return await sql.fetchval(READ) - before
+
+    await line_up(["a"], 1)
+    assert await line_up(["paused", "flood", None, "small"], 2500) < 1500
+    assert {row["tenant"] for row in worker.rows} == {"flood", None, "small"}

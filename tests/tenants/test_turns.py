@@ -9,7 +9,7 @@ import pytest
 
 from jobyard import Limit, job
 from tests.support import eventually
-from tests.tenants.rounds import fill, finish, hire, limit, pause
+from tests.tenants.rounds import fill, finish, hand_back, hire, limit, pause
 
 
 @job("work")
@@ -76,21 +76,35 @@ async def test_a_newcomer_is_next_even_behind_a_heavy_tenant_and_tenants_with_fe
     assert (got.total(), got["flood"], len(got)) == (300, 110, 131)
 
 
-async def test_a_job_that_is_handed_back_gets_its_turn_again_and_a_mark_costs_no_turn(sql):
+async def test_jobs_that_are_handed_back_get_their_turns_again_but_not_before_a_newcomer(sql):
+    async def hand_back_all_but(kept):
+        await hand_back(sql, worker, worker.rows[kept:])
+        worker.turns.go_back(worker.rows[kept]["claim"])
+
     worker = await hire(sql)
     await limit(sql, "a", weight=3)
-    await fill(sql, "abcd", 20)
-    first = await worker.claim(12)
-    for kept in range(6):
-        worker.turns.mark(worker.rows)
-        await sql.execute("SELECT jobyard.hand_back_unknown($1, $2, 1000000)", worker.id, [])
-        if kept % 2:  # Only jobs from before the marks are left.
-            await sql.execute("DELETE FROM jobyard.live_job WHERE seq <> ALL ($1)", [row["seq"] for row in worker.rows])
-        marks = worker.turns._marks
-        worker.turns.go_back(worker.rows[1])
-        worker.turns._marks = marks
-        assert (await worker.claim(6))[:5] == first[kept + 1 : kept + 6]
-        await fill(sql, "abcd", 5)
+    await fill(sql, "a", 30)
+    await worker.claim(3)
+    await hand_back_all_but(1)
+    await fill(sql, "b", 30)
+    assert await worker.claim(1) == ["b"]
+
+    await fill(sql, "cd", 30)
+    order = await worker.claim(6)
+    for kept in (0, 1, 1, 2, 1, 5):
+        await hand_back_all_but(kept)
+        order = order[kept:] + order[:kept]
+        assert await worker.claim(6) == order
+
+
+async def test_a_tenant_whose_only_jobs_are_before_its_mark_still_has_its_turn(sql):
+    worker = await hire(sql)
+    await fill(sql, ["a", None], 2)
+    await fill(sql, ["flood"], 20)
+    await worker.claim(6)
+    worker.turns.mark(worker.rows)
+    await hand_back(sql, worker, worker.rows)
+    assert Counter(await worker.claim(6)) == {"a": 2, None: 2, "flood": 2}
 
 
 async def test_a_paused_or_full_tenant_is_passed_over_and_its_limits_hold_in_all_queues(yard, sql, advance_clock):
@@ -120,6 +134,17 @@ async def test_a_paused_or_full_tenant_is_passed_over_and_its_limits_hold_in_all
     assert await sql.fetchval("SELECT max(attempt) FROM jobyard.jobs WHERE state = 'available'") == 0
 
 
+async def test_the_end_of_a_limited_tenants_job_wakes_the_workers_of_its_other_queues(yard, sql):
+    worker, woken = await hire(sql), set()
+    await sql.execute("INSERT INTO jobyard.queue (name) VALUES ('other') ON CONFLICT DO NOTHING")
+    await limit(sql, "acme", concurrency=1)
+    await yard.enqueue_many(work.bind().options(tenant="acme", queue=queue) for queue in ("default", "other"))
+    await worker.claim(1)
+    await sql.add_listener('"jobyard".wake', lambda *hint: woken.add(hint[-1]))
+    await finish(sql)
+    await eventually(lambda: "other" in woken)
+
+
 async def test_two_claims_that_both_saw_room_do_not_both_use_it(sql, connect):
     first, second = await hire(await connect()), await hire(await connect())
     await fill(sql, ["limited", "free"], 10)
@@ -139,11 +164,11 @@ async def test_tenants_that_share_a_key_take_turns_in_its_line(yard, sql):
     await worker.claim(5)
     await pause(sql, ["paused"])
 
+    await yard.enqueue_many(keyed.options(tenant=tenant) for tenant in ("heavy", None) for _ in range(20))
+    assert await worker.claim(5) == []
+
     order = []
-    for n in range(20):
-        if n == 0:
-            await yard.enqueue_many(keyed.options(tenant=tenant) for tenant in ("heavy", None) for _ in range(20))
-            assert await worker.claim(5) == []
+    for _ in range(20):
         await yard.enqueue(keyed.options(tenant="flood"))
         await finish(sql)
         await sql.execute("SELECT jobyard.advance_limits(at_once => true)")

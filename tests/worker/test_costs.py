@@ -120,7 +120,12 @@ def test_costly_rescans_get_a_small_share_of_the_time_and_priorities_are_still_l
         cost = {"resume": 0.01, "above": 0.0002, "rescan": 0.06}[kind]
         spent[kind] += cost
         now += cost
-        scan.end([] if kind == "above" else [{"priority": 0, "run_at": None, "seq": 1, "turn": None}], 1, 1, now)
+        scan.end(
+            [] if kind == "above" else [{"priority": 0, "run_at": None, "seq": 1, "turn": None, "tenant": None}],
+            1,
+            1,
+            now,
+        )
     assert 0 < spent["rescan"] < 0.05 * spent.total()
     assert max(later - earlier for earlier, later in pairwise(looks)) < 0.12
 

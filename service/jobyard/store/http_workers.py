@@ -33,7 +33,7 @@ _CLAIMED = """
            (SELECT kept FROM jobyard.doubtful_attempt WHERE job_id = j.id AND claim = j.claim) AS kept
     FROM jobyard.live_job j WHERE {which}"""
 _LEASE = f"""
-    SELECT {", ".join(f"(job).{name}" for name in (*CARRIED, "state", "lease", "lease_until", "claimed_at"))},
+    SELECT {", ".join(f"(job).{name}" for name in (*CARRIED, "state", "lease", "lease_until", "claimed_at", "claim"))},
            (job).claimed_at AS started_at, parent_results, turn
     FROM jobyard.lease_jobs($1, $2, $3, $4, $5)"""
 _ONE = _CLAIMED.format(until="'infinity'", which="j.id = $1 AND j.lease IS NOT NULL")
@@ -109,7 +109,7 @@ async def lease(
     rows = await pool.fetch(_LEASE, worker.id, queue, most, seconds, turns.places)
     leased = [row for row in rows if row["id"] is not None]
     if leased and leased[-1]["turn"]:
-        turns.move_on(leased[-1])
+        turns.move_on(leased)
     return leased, len(leased) < len(rows)
 
 

@@ -160,8 +160,8 @@ class Lane:
         """Whether the database is thought to hold more."""
         self.refill_at = -1
         """The claimer wants to know when `ready` is down to this length."""
-        self.lost_turns: dict[int, Row] = {}
-        """For each priority, the first job since the last claim that had its tenant's turn and was handed back."""
+        self.first_handed_back = 0
+        """The claim number of the first job that was handed back since the last claim, or 0."""
         self.last_served = 0.0
         self.finished = 0
         self.mean_duration = 0.0
@@ -182,6 +182,5 @@ class Lane:
             while self.ready[0].claimed_at < claimed_before:
                 attempt = self.ready.popleft()
                 attempt.outcome = UNSTARTED
-                if attempt.row["turn"]:
-                    self.lost_turns.setdefault(attempt.row["priority"], attempt.row)
+                self.first_handed_back = self.first_handed_back or attempt.claim
                 yield attempt

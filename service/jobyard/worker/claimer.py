@@ -157,8 +157,9 @@ class Claimer(Loop):
         most = 1 if self._one_at_a_time else min(free + max(ahead - waiting, 0), chore.most)
         free = min(free, most)
 
-        while lane.lost_turns:
-            scan.turns.go_back(lane.lost_turns.popitem()[1])
+        if lane.first_handed_back:
+            scan.turns.go_back(lane.first_handed_back)
+            lane.first_handed_back = 0
         lease, rows, set_aside = self._heartbeat.lease, None, False
         if chore.due:
             with chore.trying(most):

@@ -57,7 +57,7 @@ class Scan:
         """Take note of the claim's rows, and return whether the queue has run out."""
         cost = now - self._began
         if in_turn := bool(rows and rows[-1]["turn"]):
-            self.turns.move_on(rows[-1])
+            self.turns.move_on(rows)
             self.turns.mark(rows)
         if rows:
             self.frees_tenants = in_turn and any(row["wakes"] and row["tenant"] for row in rows[:free])
@@ -73,8 +73,9 @@ class Scan:
         if len(rows) < free:
             self.rewind()
             return True
-        if in_turn:
+        # The position is for when no tenant has a job left, so only the other jobs move it.
+        if last := next((row for row in reversed(rows) if row["tenant"] is None), None):
+            self._position = last["priority"], last["run_at"], last["seq"]
+        elif rows and self._position is _START:
             self._position = rows[-1]["priority"], None, 0
-        elif rows:
-            self._position = rows[-1]["priority"], rows[-1]["run_at"], rows[-1]["seq"]
         return False

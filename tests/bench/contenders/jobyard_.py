@@ -148,6 +148,7 @@ async def first_start(url, tries=10):
 
     quick, held = [], []
     async with Client(url) as yard:
+        await yard.list_queues()  # so that opening a connection is not timed
         async with working(url, noop, TUNED):
             for n in range(tries):
                 await asyncio.sleep(0.2)
