@@ -10,6 +10,12 @@ CLAIM = """
     SELECT * FROM jobyard.claim_jobs(
         $1, nextval('jobyard.leased_claim'), 'default', '{work}', '{}', '{}', $2, $2, 101::int2, NULL, 0,
         turns => $3, marks => $4)"""
+IN_LINE = """
+    INSERT INTO jobyard.live_job (
+        id, type, queue, args, created_at, run_at, tenant, state, waits_for, limit_key, options)
+    SELECT gen_random_uuid(), 'work', 'default', '{}', now(), now(), tenant, 'pending', 'limit', 'api',
+           '{"limit": {"concurrency": 99}}'
+    FROM unnest($1::text[]) WITH ORDINALITY t (tenant, place), generate_series(1, $2) ORDER BY place"""
 READ = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'jobyard'::regnamespace"
 
 
@@ -74,12 +80,8 @@ async def test_under_an_old_snapshot_marks_spare_a_claim_the_jobs_that_have_pass
 
 async def test_a_flood_in_a_keys_line_costs_its_release_and_its_claim_nothing(sql, worker):
     async def line_up(tenants, each):
-        await fill(sql, tenants, each)
-        await sql.execute(
-            """UPDATE jobyard.live_job
-            SET state = 'pending', waits_for = 'limit', limit_key = 'api', options = '{"limit": {"concurrency": 99}}'
-            WHERE state = 'available'; SELECT jobyard.wake_limits('{api}')"""
-        )
+        await sql.execute(IN_LINE, tenants, each)
+        await sql.execute("SELECT jobyard.wake_limits('{api}')")
         async with sql.transaction():
             before = await sql.fetchval(READ)
             await sql.execute("SELECT jobyard.advance_limits(at_once => true)")

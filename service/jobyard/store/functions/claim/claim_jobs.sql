@@ -7,9 +7,8 @@
 -- Otherwise the scan resumes after the given key, and so does not wade through the dead index entries that an
 -- old snapshot keeps alive.
 --
--- Only the first `free` jobs start at once. A job under a limit, or one that
--- must not restart after a crash, is never claimed beyond those, and what follows it waits too, or it
--- would starve.
+-- Only the first `free` jobs start at once. A job under a limit, or one that must not restart after a crash,
+-- is never claimed beyond those, and what follows it waits too, or it would starve.
 --
 -- The settings pin the plan, here and in the other hot functions: statistics that date from an empty
 -- table would otherwise choose a scan of the whole table, and keep it while the table grows.
