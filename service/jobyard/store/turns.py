@@ -57,13 +57,15 @@ class Turns:
             if any(claim == unstarted for claim, _, _ in turns):
                 self._places = before | {priority: turn for claim, priority, turn in turns if claim < unstarted}
                 self._recent.clear()
-                return self.forget_marks()
+                self.forget_marks()
+                return
 
     def mark(self, rows: Sequence[Row]) -> None:
         """Only a few tenants need marks. Among many, none has enough dead index entries to slow a claim."""
         latest = {(row["priority"], row["tenant"]): row for row in rows[-4 * _MOST_MARKS :]}
         if len(latest) > _MOST_MARKS:
-            return self.forget_marks()
+            self.forget_marks()
+            return
         others = islice((item for item in self._marks.items() if item[0] not in latest), _MOST_MARKS - len(latest))
         self._marks = {whose: {name: row[name] for name in _MARK} for whose, row in latest.items()} | dict(others)
 
