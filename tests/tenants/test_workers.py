@@ -58,17 +58,18 @@ async def test_one_queue_does_not_keep_a_limited_tenants_room_and_groups_keep_th
     @job("work")
     async def work(ctx, n: int):
         started.append((ctx.queue, ctx.tenant, n))
+        await asyncio.sleep(0.02)  # Otherwise a poll would let the second queue in by chance.
 
     await yard.limit_tenant("acme", concurrency=1)
     await yard.enqueue_many(
         [
-            *(work.bind(n).options(tenant="acme", queue=queue) for queue in "ab" for n in range(30)),
+            *(work.bind(n).options(tenant="acme", queue=queue) for queue in "ab" for n in range(10)),
             *(work.bind(n).options(tenant=f"t{n % 3}", queue="a", group="shared") for n in range(9)),
         ]
     )
     await start_worker(work, queues=["a", "b"])
-    await eventually(lambda: len(started) == 69)
-    assert {queue for queue, tenant, _ in started[:30] if tenant == "acme"} == {"a", "b"}
+    await eventually(lambda: len(started) == 29)
+    assert set([queue for queue, tenant, _ in started if tenant == "acme"][:10]) == {"a", "b"}
     assert [n for _, tenant, n in started if tenant != "acme"] == list(range(9))
 
 
