@@ -84,6 +84,7 @@ async def pay(ctx):
     card = await ctx.receive("card", type=Card)
     await ctx.run(f"<i>{card.digits}", lambda: {"note": f"used {issued}", "password": "hunter2222"})
     await ctx.run("large", lambda: f"{'x' * 3000} {card.digits}")
+    await ctx.join("mail", echo.bind(api_token="quokka-of-the-member"))
     await ctx.receive("last")
     return f"paid with {issued}"
 
@@ -199,7 +200,7 @@ async def test_the_buttons_act_once_and_only_on_the_wait_that_their_page_showed(
 async def test_secrets_in_checkpoints_and_messages_stay_masked_wherever_they_are_quoted(
     yard, http, api, run, start_worker
 ):
-    await start_worker(pay)
+    await start_worker(pay, echo)
     paying = await started(yard, pay.bind(), "card")
     for digits in ("4111-first", "4111-second"):
         await api(f"POST /jobs/{paying}/messages", {"name": "card", "data": {"digits": digits}})
@@ -208,12 +209,12 @@ async def test_secrets_in_checkpoints_and_messages_stay_masked_wherever_they_are
 
     async def everything():
         paths = ["", "/checkpoint?number=4", "/checkpoint?number=2"]
-        pages = [(await http.get(f"/jobs/{paying}{path}")).text for path in paths]
-        pages += [await run("jobs", *words) for words in (("checkpoints", paying), ("show", paying))]
+        pages = [(await http.get(f"/jobs/{paying}{path}")).raise_for_status().text for path in paths]
+        pages += [await run("jobs", command, paying) for command in ("checkpoints", "show")]
         return " ".join([*pages, str(await api(f"GET /admin/jobs/{paying}/checkpoints"))])
 
     shown = await everything()
-    assert missing(shown, f"used {MASK}", f"&lt;i&gt;{MASK}", f"xxx {MASK}", "has not received", "3 KiB") == []
+    assert missing(shown, f"used {MASK}", f"sent with {MASK}", f"&lt;i&gt;{MASK}", f"xxx {MASK}", "has not received", "3 KiB") == []
     await yard.send(paying, "last")
     await reaches(yard, paying, "completed")
     shown += await everything()

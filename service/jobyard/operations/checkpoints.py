@@ -16,8 +16,9 @@ from jobyard.operations.reading import DEADLINE
 from jobyard.security import job_secrets
 from jobyard.security.masking import Masker
 from jobyard.store.connect.database import Pool, Row
+from jobyard.store.expressions import SECRET_PATHS
 from jobyard.store.jobs import get_job
-from jobyard.values import checks, storable
+from jobyard.values import checks, secret_paths, storable
 
 PAGE = 50
 LAST = 2**31 - 1
@@ -48,6 +49,11 @@ _UNRECEIVED = """
            ), '[]') AS secrets
     FROM (SELECT id, name, sent_at, data, secrets FROM jobyard.message
           WHERE job_id = $1 AND received_by IS NULL ORDER BY id LIMIT $3) m ORDER BY id"""
+# A join's value holds its jobs' results and errors, which may quote what those were given.
+_JOINED = f"""
+    SELECT j.args, j.meta, {SECRET_PATHS} AS secrets FROM jobyard.any_job j WHERE j.id = ANY (ARRAY(
+        SELECT s.job_id FROM unnest($1::uuid[]) flow, LATERAL (
+            SELECT job_id FROM jobyard.workflow_step WHERE workflow_id = flow ORDER BY step LIMIT 200) s LIMIT 1000))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +141,9 @@ async def _read(pool: Pool, job_id: UUID, sizes: tuple[int, int, int], query: st
     rows = sorted(await pool.fetch(query, job_id, *args, deadline=DEADLINE), key=lambda row: row["number"])
     sent = await pool.fetch(_UNRECEIVED, job_id, PREVIEW, _MOST_MESSAGES, deadline=DEADLINE) if unreceived else []
     masker, waits = Payloads(job).masker, job["waits_for"] in WAIT_NAMES
+    if joins := [row["workflow_id"] for row in rows if row["workflow_id"] and row["value"]]:
+        for joined in await pool.fetch(_JOINED, joins, deadline=DEADLINE):
+            job_secrets.learn(masker, joined, secret_paths.read(joined["secrets"]))
     values = _masked(masker, [*rows, *sent])
     items = [
         Shown(**_fields(row), value=value, awaited=waits and row["awaited"], left_out=_left_out(row))
