@@ -92,6 +92,7 @@ EVERY_KIND_OF_CHANGE = [
     (f"{STORE}/schema/job_columns.py", "GIVEN = {", 'GIVEN = {"colour": "text",'),
     # A new option of the public function.
     (f"{_FUNCTIONS}/public/enqueue.sql", ")\nRETURNS uuid", ", colour text DEFAULT NULL)\nRETURNS uuid"),
+    (f"{_FUNCTIONS}/public/send.sql", ")\nRETURNS boolean", ", colour text DEFAULT NULL)\nRETURNS boolean"),
     (f"{_FUNCTIONS}/public/enqueue.sql", "job.type := type;", "job.type := type; job.colour := colour;"),
     fixed_body("next"),
     # A parameter that would make the old call ambiguous, and an output column that would not fit the old row.

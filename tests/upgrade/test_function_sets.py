@@ -16,7 +16,7 @@ RELEASES = "SELECT ARRAY(SELECT release FROM jobyard.function_set ORDER BY numbe
 OF_THIS_SET = f"""SELECT (SELECT count(*) FROM pg_proc WHERE proname LIKE '%{CHECKSUM}')
                        + (SELECT count(*) FROM pg_class WHERE relname LIKE '%{CHECKSUM}')"""
 GRANTS = """SELECT ARRAY(
-    SELECT item::text FROM pg_proc, unnest(proacl) item WHERE proname = 'enqueue'
+    SELECT proname || item::text FROM pg_proc, unnest(proacl) item WHERE proname IN ('enqueue', 'send')
     UNION ALL SELECT item::text FROM pg_class, unnest(relacl) item WHERE oid = 'jobyard.jobs'::regclass ORDER BY 1)"""
 
 
@@ -96,6 +96,7 @@ async def test_a_new_option_keeps_exactly_the_grants_and_the_owner(bare_url, nex
     await migrate(bare_url.replace("//postgres@", f"//owner_{name}@"))
     await admin.execute(
         f"""GRANT EXECUTE ON FUNCTION jobyard.enqueue TO "App {name}" WITH GRANT OPTION;
+            GRANT EXECUTE ON FUNCTION jobyard.send TO "App {name}";
             GRANT SELECT ON jobyard.jobs TO "App {name}";
             ALTER DEFAULT PRIVILEGES FOR ROLE owner_{name} GRANT EXECUTE ON FUNCTIONS TO stranger_{name}"""
     )

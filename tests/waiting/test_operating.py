@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from jobyard import Discard, NotFound, Retry, Secret, WrongState, job, parallel
+from jobyard import Discard, NotFound, Retry, Secret, WrongState, every, job, parallel
 from jobyard.operations.cache import Cached
 from jobyard.operations.checkpoints import PAGE
 from jobyard.operations.jobs import get_job_detail
@@ -162,6 +162,21 @@ async def test_waiting_is_no_backlog_until_the_wait_is_over_and_nobody_wakes_the
     assert {(await why(each)).cause for each in (holder, sleeper)} == {"woken"}
 
 
+async def test_a_schedule_whose_run_waits_skips_its_ticks_and_is_not_in_trouble(
+    yard, pool, start_worker, advance_clock
+):
+    await start_worker(nap)
+    await yard.schedules.save(every("naps", timedelta(hours=1), nap.bind()))
+    await waits_at(yard, (await yard.schedules.run("naps")).id, "nap 0")
+    await advance_clock(hours=1, minutes=2)
+
+    async def skipped():
+        return (await yard.schedules.get("naps")).skipped_runs
+
+    await eventually(skipped)
+    assert (verdicts(await Snapshots(pool).take()), await yard.count_jobs()) == ([], 1)
+
+
 async def test_the_buttons_act_once_and_only_on_the_wait_that_their_page_showed(
     yard, sql, http, start_worker, monkeypatch
 ):
@@ -214,7 +229,12 @@ async def test_secrets_in_checkpoints_and_messages_stay_masked_wherever_they_are
         return " ".join([*pages, str(await api(f"GET /admin/jobs/{paying}/checkpoints"))])
 
     shown = await everything()
-    assert missing(shown, f"used {MASK}", f"sent with {MASK}", f"&lt;i&gt;{MASK}", f"xxx {MASK}", "has not received", "3 KiB") == []
+    assert (
+        missing(
+            shown, f"used {MASK}", f"sent with {MASK}", f"&lt;i&gt;{MASK}", f"xxx {MASK}", "has not received", "3 KiB"
+        )
+        == []
+    )
     await yard.send(paying, "last")
     await reaches(yard, paying, "completed")
     shown += await everything()

@@ -161,7 +161,11 @@ async def test_waits_share_one_record_spend_no_attempt_and_expire_as_a_dead_lett
     dead = await yard.get(job.id)
     assert (dead.state, dead.reason, dead.attempt) == ("discarded", "expired", 0)
     assert [each.outcome for each in dead.attempts] == ["waited"]
-    assert tuple(await sql.fetchrow("SELECT sum(arrived), sum(snoozed), sum(errors) FROM jobyard.type_tally")) == (1, 0, 0)
+    assert tuple(await sql.fetchrow("SELECT sum(arrived), sum(snoozed), sum(errors) FROM jobyard.type_tally")) == (
+        1,
+        0,
+        0,
+    )
     assert not await sql.fetchval("SELECT bool_or(awaited) FROM jobyard.checkpoint")
 
 
@@ -175,7 +179,9 @@ async def test_checkpoints_and_messages_last_exactly_as_long_as_their_job(yard, 
         if job not in (waiting, deleted):
             await job.cancel()
     await sql.execute("SELECT jobyard.bury_jobs($1, 'discarded'), jobyard.delete_dead_letters($1)", [deleted.id])
-    await sql.execute("INSERT INTO jobyard.message (job_id, sent_at, name, data) VALUES ($1, now(), 'late', '1')", deleted.id)
+    await sql.execute(
+        "INSERT INTO jobyard.message (job_id, sent_at, name, data) VALUES ($1, now(), 'late', '1')", deleted.id
+    )
     await waiting.look()
     await advance_clock(days=1)
     await upkeep.prune_history(pool)
@@ -193,9 +199,13 @@ async def test_checkpoints_and_messages_last_exactly_as_long_as_their_job(yard, 
 @pytest.mark.parametrize("statistics", ["SELECT", "ANALYZE jobyard.checkpoint, jobyard.message, jobyard.live_job"])
 async def test_neither_other_waiting_jobs_nor_earlier_checkpoints_make_a_wait_cost_more(sql, play, statistics):
     async def costs(job, name):
-        entries = json.dumps([{"name": f"run {name}", "kind": "run", "value": "1", "ran_for": 0}, {**wait, "name": name}])
+        entries = json.dumps(
+            [{"name": f"run {name}", "kind": "run", "value": "1", "ran_for": 0}, {**wait, "name": name}]
+        )
         pages = [await buffers(sql, "SELECT jobyard.write_checkpoints(1, $1, $2)", [job.claim] * 2, entries)]
-        pages.append(await buffers(sql, SETTLE, json.dumps({"claim": job.claim, "outcome": "waited", "checkpoints": [name]})))
+        pages.append(
+            await buffers(sql, SETTLE, json.dumps({"claim": job.claim, "outcome": "waited", "checkpoints": [name]}))
+        )
         pages += [await buffers(sql, LOOK), await buffers(sql, SEND, job.id, "1", None), await buffers(sql, LOOK)]
         await job.take()
         pages.append(await buffers(sql, "SELECT jobyard.write_checkpoints(1, $1, $2)", [job.claim] * 2, entries))
