@@ -1,8 +1,10 @@
 """Checkpoints, sleeps, messages and joins, as handlers use them."""
 
 import asyncio
+import gc
 import os
 import threading
+import weakref
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -144,14 +146,16 @@ async def test_an_error_replays_once_it_was_acted_on_but_not_for_a_branch_beside
             await failed.wait()
             await ctx.run("right", shop.effect, "right")
 
-        try:
-            await ctx.run("ship", shop.effect, "ship")
-        except Declined as error:
+        async def refund_after(shipping):
+            await asyncio.wait([shipping])
             await ctx.run("refund", shop.effect, "refund")
-            for each in await asyncio.gather(left(), right(), return_exceptions=True):
-                if each:
-                    raise each from None
-            return error.code, str(error)
+
+        shipping = asyncio.create_task(ctx.run("ship", shop.effect, "ship"))
+        _, error = await asyncio.gather(refund_after(shipping), shipping, return_exceptions=True)
+        for each in await asyncio.gather(left(), right(), return_exceptions=True):
+            if each:
+                raise each
+        return type(error) is Declined and error.code, str(error)
 
     sent = await yard.enqueue(order.bind())
     await start_worker(order)
@@ -393,3 +397,30 @@ async def test_each_checkpoint_is_one_span_however_often_it_is_replayed(yard, sq
     own = [span for span in finished if "jobyard.checkpoint.name" in span.attributes]
     assert [span.name for span in own] == ["run mail-#", "join twice", "receive go"]
     assert {span.parent.span_id for span in own} <= {s.context.span_id for s in finished if s.name == "process default"}
+
+
+async def test_a_worker_that_has_lost_the_job_keeps_nothing_and_begins_nothing(yard, sql, start_worker):
+    done, attempts = [], []
+    take_back = "SELECT jobyard.take_back_jobs(worker_id) FROM jobyard.live_job"
+
+    async def charge() -> int:
+        if len(attempts) == 1:
+            await sql.execute(take_back)
+        return len(attempts)
+
+    @job("order")
+    async def order(ctx):
+        attempts.append(weakref.ref(ctx._running))
+        try:
+            return await ctx.run("charge", charge)
+        except Exception:
+            await ctx.run("refund", done.append, "refund")
+
+    sent = await yard.enqueue(order.bind())
+    gc.disable()
+    try:
+        await start_worker(order, concurrency=1)
+        assert (await result(yard, sent), done) == (2, [])
+        await eventually(lambda: attempts[1]() is None)  # Its values are freed with no garbage collection.
+    finally:
+        gc.enable()

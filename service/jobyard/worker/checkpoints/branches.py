@@ -11,21 +11,23 @@ from typing import Any, TypeAlias
 from jobyard.worker.stacks import frames_of
 
 Task: TypeAlias = "asyncio.Task[Any]"
-Parents: TypeAlias = "dict[Task, Task | None]"
-"""For each task, the one that waits for it."""
+Parents: TypeAlias = "dict[Task, list[Task]]"
+"""For each task, those that wait for it."""
 
 _HOLDERS = {"TaskGroup.__aexit__": "self", "_wait": "fs", "wait_for": "fut"}
 
 
 def branches(roots: Iterable[Task]) -> Parents:
     """The unfinished tasks among these, and all that they wait for."""
-    parents: Parents = {}
-    found: list[tuple[Task, Task | None]] = [(root, None) for root in roots]
-    while found:
-        task, parent = found.pop()
-        if task not in parents and not task.done():
-            parents[task] = parent
-            found += ((child, task) for child in _tasks_in(_awaited_by(task)))
+    parents: Parents = {root: [] for root in roots if not root.done()}
+    unread = list(parents)
+    while unread:
+        task = unread.pop()
+        for child in _leaves(_awaited_by(task)):
+            if isinstance(child, asyncio.Task) and not child.done():
+                if child not in parents:
+                    unread.append(child)
+                parents.setdefault(child, []).append(task)
     return parents
 
 
@@ -38,10 +40,10 @@ def beside(task: Task, other: Task, parents: Parents) -> bool:
     """Whether `other` is known to be in another branch than `task`, and so is not told how that ends."""
     if task not in parents or other not in parents:
         return False
-    step: Task | None = task
-    while step is not None and step is not other:
-        step = parents[step]
-    return step is None
+    told, latest = {task}, {task}
+    while latest := {parent for each in latest for parent in parents[each]} - told:
+        told |= latest
+    return other not in told
 
 
 def _awaited_by(task: Task) -> "Iterable[asyncio.Future[Any]]":
@@ -59,7 +61,3 @@ def _leaves(futures: "Iterable[asyncio.Future[Any]]") -> "Iterator[asyncio.Futur
     for future in futures:
         gathered = getattr(future, "_children", None)
         yield from (future,) if gathered is None else _leaves(gathered)
-
-
-def _tasks_in(futures: "Iterable[asyncio.Future[Any]]") -> Iterator[Task]:
-    return (each for each in _leaves(futures) if isinstance(each, asyncio.Task))

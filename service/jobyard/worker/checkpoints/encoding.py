@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
 
 UNTYPED = Shape(msgspec.json.decode, [])
-_returned: dict[object, Shape] = {}
+_returned: dict[object, tuple[object, Shape]] = {}
 
 
 def shape_of(hint: Any) -> Shape:
@@ -61,8 +61,9 @@ def returned_by(function: Callable[..., object]) -> Shape:
         return UNTYPED
     if not isinstance(written, str) and get_origin(written) is None:
         return shape_of(written)
-    key = getattr(source, "__code__", None), id(written)
-    if key not in _returned:
+    # Code objects of two files can be equal. And the closures of one `def` can each have another annotation.
+    key = getattr(source, "__module__", None), getattr(source, "__code__", None)
+    if key not in _returned or _returned[key][0] != written:
         module, local = getattr(source, "__globals__", {}), callables.local_types(function)
         try:
             hint = annotations.resolve(written, module, local)
@@ -71,8 +72,8 @@ def returned_by(function: Callable[..., object]) -> Shape:
             raise InvalidInput(f"The return annotation of {source.__qualname__} cannot be used: {error}.") from None
         if inspect.isclass(origin := get_origin(hint)) and issubclass(origin, Awaitable):
             hint = get_args(hint)[-1]
-        _returned[key] = shape_of(hint)
-    return _returned[key]
+        _returned[key] = written, shape_of(hint)
+    return _returned[key][1]
 
 
 def encode(name: str, result: object, shape: Shape) -> tuple[str, str | None]:
@@ -101,7 +102,7 @@ def decode(name: str, kept: Kept, shape: Shape) -> Any:
         cause = masker.text(str(error))
     raise ResultMismatch(
         f"What the checkpoint {checks.shown(name)} has kept is not of the annotated type: {cause}. "
-        "Change the annotation, and retry the job."
+        "Change the annotation and retry the job, or retry it from that checkpoint."
     )
 
 

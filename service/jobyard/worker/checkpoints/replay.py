@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import sys
+import weakref
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
@@ -75,21 +77,27 @@ class _Failure(NamedTuple):
 
     task: Task
     tree: Parents
+    error: Exception
     run: Entry | None
+
+    def may_lead_to(self, task: Task) -> bool:
+        """Whether a checkpoint that this task, the current one, begins now may be an answer to it."""
+        return sys.exception() is self.error or not beside(self.task, task, self.tree)
 
 
 class Replay(Checkpoints):
     """Its methods run on the event loop."""
 
     def __init__(self, host: Host) -> None:
-        self._host = host
+        self._host = host = weakref.proxy(host)  # So that the attempt is freed with no garbage collection.
         self._suspension = Suspension(lambda: host.handler_task)
-        self._calls = BlockingCalls(host.call_blocking, self._suspension)
+        self._calls = BlockingCalls(lambda function: host.call_blocking(function), self._suspension)
         self._spans = CheckpointSpans()
         self._earlier: dict[str, Earlier] | None = None if host.has_run else {}
         self._one_at_a_time = asyncio.Lock()
         self._names: set[str] = set()
         self._failures: dict[str, _Failure] = {}
+        self._undecided: list[str] = []
         self._broken: Exception | None = None
         """Why no checkpoint may begin any more: a handler might answer it with a refund, and on replay go on."""
         self._count = self._number = self._bytes = 0
@@ -99,8 +107,7 @@ class Replay(Checkpoints):
 
     @property
     def waits(self) -> Waits:
-        undecided = [name for name, failure in self._failures.items() if failure.run is None]
-        return Waits(self._suspension.awaited, undecided or None)
+        return Waits(self._suspension.awaited, self._undecided or None)
 
     def teach(self, masker: Masker) -> None:
         """Tell the attempt's masker what the handler has been given since the last call. It is safe from any thread."""
@@ -109,7 +116,10 @@ class Replay(Checkpoints):
             self._taught = place + 1
 
     async def close(self, told_to_stop: Callable[[], bool]) -> None:
+        """Call it when the handler has ended."""
         await self._suspension.close(told_to_stop)
+        self._undecided = [name for name, failure in self._failures.items() if failure.run is None]
+        self._failures, self._broken = {}, None  # They lead back to the attempt.
 
     def refuse_inside(self, what: str) -> None:
         if (inside := _inside.get()) and inside[0] is self:
@@ -161,7 +171,7 @@ class Replay(Checkpoints):
         if isinstance(error, CheckpointRefused):
             self._broken = error
         elif not kept.acted_on:
-            self._failures[name] = _Failure(task, self._suspension.tree_with(task), None)
+            self._failures[name] = _Failure(task, self._suspension.tree_with(task), error, None)
         raise error
 
     def _enter(self, name: str) -> Task:
@@ -197,7 +207,7 @@ class Replay(Checkpoints):
         """Before a new checkpoint does anything, the failures that may have led to it are made final."""
         if self._failures:
             async with self._one_at_a_time:
-                seen = {key: it for key, it in self._failures.items() if not beside(it.task, task, it.tree)}
+                seen = {key: it for key, it in self._failures.items() if it.may_lead_to(task)}
                 if seen and self._may_go_on():
                     await self._act_on(seen)
         self._may_go_on()
@@ -244,7 +254,7 @@ class Replay(Checkpoints):
                 if not isinstance(error, Snooze):
                     told = encoding.encode_error(error, self._host.masker)
                     failed = Entry(name, "run", told, ran_for=monotonic() - began)
-                    self._failures[name] = _Failure(task, self._suspension.tree_with(task), failed)
+                    self._failures[name] = _Failure(task, self._suspension.tree_with(task), error, failed)
                 raise
             finally:
                 _inside.reset(inside)

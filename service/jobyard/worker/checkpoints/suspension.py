@@ -104,7 +104,7 @@ class Suspension:
             await until(lambda: not self.busy, _LONGEST_GAP, _FIRST_GAP)
         while self._shielded:
             await asyncio.wait(self._shielded)
-        self._tree = {}
+        self._tree, self._watcher = {}, None
 
     def _roots(self) -> list[Task]:
         """The tasks of `ctx.wait`, or else the handler's."""
