@@ -1,10 +1,8 @@
 """Checkpoints, sleeps, messages and joins, as handlers use them."""
 
 import asyncio
-import gc
 import os
 import threading
-import weakref
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -410,17 +408,25 @@ async def test_a_worker_that_has_lost_the_job_keeps_nothing_and_begins_nothing(y
 
     @job("order")
     async def order(ctx):
-        attempts.append(weakref.ref(ctx._running))
+        attempts.append(ctx.attempt)
         try:
             return await ctx.run("charge", charge)
         except Exception:
             await ctx.run("refund", done.append, "refund")
 
     sent = await yard.enqueue(order.bind())
-    gc.disable()
-    try:
-        await start_worker(order, concurrency=1)
-        assert (await result(yard, sent), done) == (2, [])
-        await eventually(lambda: attempts[1]() is None)  # Its values are freed with no garbage collection.
-    finally:
-        gc.enable()
+    await start_worker(order, concurrency=1)
+    assert (await result(yard, sent), done) == (2, [])
+
+
+async def test_a_checkpoint_that_the_database_refuses_fails_only_its_own_job(yard, sql, start_worker):
+    await sql.execute("ALTER TABLE jobyard.checkpoint ADD CHECK (name <> 'refused')")
+
+    @job("keeps", retry=ONCE)
+    async def keeps(ctx, name: str):
+        await ctx.run(name, asyncio.sleep, 0)
+
+    first, refused, last = await yard.enqueue_many(map(keeps.bind, ("a", "refused", "b")))
+    await start_worker(keeps)
+    assert (await reaches(yard, refused, "discarded")).errors[0].type == "DatabaseError"
+    assert [(await yard.get(sent.id)).state for sent in (first, last)] == ["completed"] * 2

@@ -41,3 +41,15 @@ class Earlier(NamedTuple):
     number: int
     try_again: bool
     kept: Kept
+
+
+class Waits(NamedTuple):
+    """What the attempt's outcome must say of its checkpoints."""
+
+    awaited: list[str] | None = None
+    """Those for which the job is suspended, if it is."""
+    undecided: list[str] | None = None
+    """The timeouts and failed joins that the handler has not acted on."""
+
+
+NO_WAITS = Waits()

@@ -25,9 +25,9 @@ from jobyard.telemetry.announcer import Announcer
 from jobyard.telemetry.sentry.job_scope import JobScope
 from jobyard.values import secret_paths
 from jobyard.values.arguments import Arguments
-from jobyard.values.checkpoints import Entry
+from jobyard.values.checkpoints import NO_WAITS, Entry, Waits
 from jobyard.worker.checkpoints.caller import Caller, Ending
-from jobyard.worker.checkpoints.replay import NO_WAITS, Replay, Waits
+from jobyard.worker.checkpoints.replay import Replay
 from jobyard.worker.exceptions import drop_tracebacks
 from jobyard.worker.handler import Handler
 from jobyard.worker.stacks import Stack, take_stack

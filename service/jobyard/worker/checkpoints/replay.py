@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
 from time import monotonic
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from jobyard.errors import CheckpointRefused, InvalidInput
 from jobyard.running import Checkpoints, Requests
@@ -16,7 +16,7 @@ from jobyard.security.masking import Masker
 from jobyard.steering import Snooze
 from jobyard.telemetry.tracing import CheckpointSpans
 from jobyard.values import checks
-from jobyard.values.checkpoints import Earlier, Entry, Kept, Kind
+from jobyard.values.checkpoints import Earlier, Entry, Kept, Kind, Waits
 from jobyard.values.enqueueable import Enqueueable
 from jobyard.worker.checkpoints import encoding
 from jobyard.worker.checkpoints.blocking_calls import BlockingCalls, require_transaction
@@ -60,18 +60,6 @@ class Host(Protocol):
         """With a sync connection it must not suspend."""
 
 
-class Waits(NamedTuple):
-    """What the attempt's outcome must say of its checkpoints."""
-
-    awaited: list[str] | None = None
-    """Those for which the job is suspended, if it is."""
-    undecided: list[str] | None = None
-    """The timeouts and failed joins that the handler has not acted on."""
-
-
-NO_WAITS = Waits()
-
-
 class _Failure(NamedTuple):
     """One that the handler has been told of, and has not acted on."""
 
@@ -89,7 +77,7 @@ class Replay(Checkpoints):
     """Its methods run on the event loop."""
 
     def __init__(self, host: Host) -> None:
-        self._host = host = weakref.proxy(host)  # So that the attempt is freed with no garbage collection.
+        host = self._host = cast(Host, weakref.proxy(host))  # so that no cycle keeps the attempt
         self._suspension = Suspension(lambda: host.handler_task)
         self._calls = BlockingCalls(lambda function: host.call_blocking(function), self._suspension)
         self._spans = CheckpointSpans()

@@ -6,15 +6,13 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
-
-import msgspec
 
 from jobyard.processes.child_process import Message, Parent
 from jobyard.retry import DEFAULT
@@ -28,19 +26,16 @@ from jobyard.store.connect.url import Address
 from jobyard.store.failures import snooze_reason
 from jobyard.telemetry import tracing
 from jobyard.telemetry.announcer import Announcer
-from jobyard.telemetry.labels import ByKind
 from jobyard.telemetry.logs import current_job
-from jobyard.telemetry.process import Enqueues, own_enqueues, process_metrics
+from jobyard.telemetry.process import own_enqueues, process_metrics
 from jobyard.telemetry.sentry import client as sentry
 from jobyard.telemetry.sentry.job_scope import JobScope
 from jobyard.values import storable
-from jobyard.values.checkpoints import Kept
 from jobyard.values.enqueueable import Enqueueable
 from jobyard.worker import exceptions, pickling, services
-from jobyard.worker.attempt import Attempt
 from jobyard.worker.base_attempt import BaseAttempt, LogSink, Runtime, Stop
 from jobyard.worker.calling import call_in_thread
-from jobyard.worker.checkpoints.replay import NO_WAITS, Waits
+from jobyard.worker.child.exchange import Ending, ForwardedRequests
 from jobyard.worker.handler import Handler
 from jobyard.worker.layers import Layers
 from jobyard.worker.logs.capture import capture_logging
@@ -50,31 +45,6 @@ from jobyard.worker.stacks import Stack
 
 _PROGRESS_GAP = 0.1
 _TO_FINISH_HOOKS = 0.5
-
-
-@dataclass
-class Ending:
-    """How a handler ended, with none of the user's classes in it."""
-
-    result: str | None = None
-    note: str | None = None
-    error: exceptions.RaisedInChild | Snooze | None = None
-    stop_noticed: bool = False
-    done_items: tuple[bytes, ...] = ()
-    enqueues: ByKind[Enqueues] | None = None
-    waits: Waits = NO_WAITS
-
-    def apply_to(self, attempt: Attempt) -> object:
-        """In the worker: return or raise as the handler did."""
-        attempt.stop_noticed, attempt.note = self.stop_noticed, self.note
-        attempt.waits_in_child = self.waits
-        attempt.unusual |= self.waits.awaited is not None
-        attempt.mark_done(list(self.done_items))
-        if self.enqueues:
-            process_metrics.add_enqueues(self.enqueues)
-        if self.error:
-            raise self.error
-        return self.result if type(self.result) is storable.SecretResult else msgspec.json.decode(self.result or "null")
 
 
 class Host:
@@ -239,7 +209,7 @@ class _ChildAttempt(BaseAttempt):
 
     @property
     def requests(self) -> Requests:
-        return _ForwardedRequests(partial(self._send, "request"))
+        return ForwardedRequests(partial(self._send, "request"))
 
     @property
     def queue(self) -> str:
@@ -308,21 +278,3 @@ class _ChildAttempt(BaseAttempt):
         if self._host.attempt is not self:
             raise self.lease_lost()
         return self._host.ask(kind, name, argument)
-
-
-class _ForwardedRequests:
-    """Every method of `Requests`: it sends the name and the arguments to the worker, and awaits the answer."""
-
-    def __init__(self, send: Callable[[str, tuple[object, ...]], Future[Any]]) -> None:
-        self._send = send
-
-    async def start_join(self, name: str, item: Enqueueable) -> Kept:
-        packed = pickling.pack(item, "A joined job type")
-        kept: Kept = await asyncio.wrap_future(self._send("start_join", (name, packed)))
-        return kept
-
-    def __getattr__(self, name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
-        async def forward(*arguments: object) -> Any:
-            return await asyncio.wrap_future(self._send(name, arguments))
-
-        return forward

@@ -16,7 +16,7 @@ from jobyard.store.connect.url import Address
 from jobyard.telemetry import export, tracing
 from jobyard.worker import pickling
 from jobyard.worker.attempt import Attempt
-from jobyard.worker.child.host import Ending
+from jobyard.worker.child.exchange import Ending
 from jobyard.worker.logs.pipe import LogReceiver
 from jobyard.worker.program import Program
 from jobyard.worker.services import Services
