@@ -130,7 +130,7 @@ async def test_messages_are_received_once_each_in_order_and_wake_only_their_wait
     await job.look()
     await job.take()
     waits = [Entry(name, "receive", message="go", secrets='[["pin"]]') for name in "aabc"]
-    assert [kept[1:3] for kept in await job.reach(*waits)] == [*((n, '[["pin"]]') for n in "112"), (None, None)]
+    assert [kept[1:3] for kept in await job.reach(*waits)] == [(n, '[["pin"]]') for n in (*"112", None)]
     assert await sql.fetchval(SEND, uuid4(), "1", None) == "not_found"
 
 

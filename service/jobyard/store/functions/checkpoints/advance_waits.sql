@@ -28,10 +28,7 @@ BEGIN
         FROM (SELECT id, waits_for FROM jobyard.live_job WHERE id = ANY (woken || due) FOR UPDATE SKIP LOCKED) j;
         ready := ARRAY(SELECT id FROM unnest(waiting) id WHERE jobyard.can_go_on(id));
         WITH released AS (
-            -- It is due later only if an operator has rescheduled it.
-            UPDATE jobyard.live_job
-            SET waits_for = NULL, run_at = greatest(run_at, now),
-                state = CASE WHEN run_at > now + jobyard.elapsed() THEN 'scheduled' ELSE 'available' END
+            UPDATE jobyard.live_job SET waits_for = NULL, run_at = now, state = 'available'
             WHERE id = ANY (ready) RETURNING queue
         )
         SELECT array_agg(DISTINCT queue) INTO queues FROM released;
