@@ -227,10 +227,60 @@ groups:
         for: 15m
         labels: {severity: warning, cause: key_limit}
         annotations:
-          summary: 'The limit of one key holds back most of {{ $value }} queue(s)'
-          runbook_url: '{{ $externalLabels.jobyard_runbook }}#one-key-holds-back-a-queue'
+          summary: 'Limits of keys hold back jobs in {{ $value }} queue(s)'
+          runbook_url: '{{ $externalLabels.jobyard_runbook }}#a-limit-holds-back-a-key-or-a-tenant'
           dashboard_url: '{{ $externalLabels.jobyard_grafana }}/d/jobyard-fleet'
-          console_url: '{{ $externalLabels.jobyard_console }}/'
+          console_url: '{{ $externalLabels.jobyard_console }}/keys'
+
+      - alert: JobyardBreakerOpen
+        expr: max(jobyard_verdicts{cause="breaker"}) > 0
+        for: 5m
+        labels: {severity: warning, cause: breaker}
+        annotations:
+          summary: 'The circuit breaker of a limit key is open'
+          runbook_url: '{{ $externalLabels.jobyard_runbook }}#a-breaker-is-open'
+          dashboard_url: '{{ $externalLabels.jobyard_grafana }}/d/jobyard-fleet'
+          console_url: '{{ $externalLabels.jobyard_console }}/keys'
+
+      - alert: JobyardTenantLimitHoldsJobs
+        expr: max(jobyard_verdicts{cause="tenant_limit"}) > 0
+        for: 15m
+        labels: {severity: warning, cause: tenant_limit}
+        annotations:
+          summary: 'Limits of tenants hold back jobs in {{ $value }} queue(s)'
+          runbook_url: '{{ $externalLabels.jobyard_runbook }}#a-limit-holds-back-a-key-or-a-tenant'
+          dashboard_url: '{{ $externalLabels.jobyard_grafana }}/d/jobyard-fleet'
+          console_url: '{{ $externalLabels.jobyard_console }}/tenants?by=controls'
+
+      - alert: JobyardTenantBehind
+        expr: max(jobyard_verdicts{cause="tenant_behind"}) > 0
+        for: 15m
+        labels: {severity: warning, cause: tenant_behind}
+        annotations:
+          summary: 'One tenant has most of the backlog, in {{ $value }} queue(s)'
+          runbook_url: '{{ $externalLabels.jobyard_runbook }}#a-tenant-is-behind'
+          dashboard_url: '{{ $externalLabels.jobyard_grafana }}/d/jobyard-fleet'
+          console_url: '{{ $externalLabels.jobyard_console }}/tenants'
+
+      - alert: JobyardTenantPaused
+        expr: max(jobyard_verdicts{cause="tenant_paused"}) > 0
+        for: 1h
+        labels: {severity: warning, cause: tenant_paused}
+        annotations:
+          summary: 'Tenants have been paused for over an hour'
+          runbook_url: '{{ $externalLabels.jobyard_runbook }}#a-tenant-or-a-key-is-paused'
+          dashboard_url: '{{ $externalLabels.jobyard_grafana }}/d/jobyard-fleet'
+          console_url: '{{ $externalLabels.jobyard_console }}/tenants?by=controls'
+
+      - alert: JobyardKeyPaused
+        expr: max(jobyard_verdicts{cause="key_paused"}) > 0
+        for: 1h
+        labels: {severity: warning, cause: key_paused}
+        annotations:
+          summary: 'Limit keys have been paused for over an hour'
+          runbook_url: '{{ $externalLabels.jobyard_runbook }}#a-tenant-or-a-key-is-paused'
+          dashboard_url: '{{ $externalLabels.jobyard_grafana }}/d/jobyard-fleet'
+          console_url: '{{ $externalLabels.jobyard_console }}/keys'
 
       - alert: JobyardFlagsHoldJobs
         expr: max(jobyard_verdicts{cause="flagged"}) > 0

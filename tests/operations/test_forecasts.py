@@ -102,7 +102,7 @@ async def test_a_job_that_its_key_holds_back_is_not_forecast_by_other_jobs(yard,
         claims = [row[0] for row in await sql.fetch(CLAIM, 40) if row[0]]
         done = "SELECT jobyard.complete_jobs(1, $1, $2, $2, '{}', '{}', '{}')"
         await sql.execute(done, claims, [0] * len(claims))
-    assert await headlines() == ["mail is behind, and waits for its keys' limits"]
+    assert await headlines() == ["The limits of 2 keys hold back jobs in mail"]
 
 
 async def test_a_pause_hides_nothing_that_would_keep_its_jobs_from_running(yard, sql, pool, set_clock):

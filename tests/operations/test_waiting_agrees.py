@@ -18,6 +18,9 @@ KEY_LIMITS = (
     *(Limit("one", concurrency=1), Limit("one", concurrency=2), Limit("one")),
     *(Limit("paced", rate=1, per=timedelta(days=1)), Limit("paced")),
 )
+BREAK = """
+    INSERT INTO jobyard.breaker (key, failures, break_after, failed_at, job_id, opened_at, next_probe_at, counts_from)
+    SELECT 'one', 3, 3, now, gen_random_uuid(), now, now + interval '{}', now FROM jobyard.clock() now"""
 WAITING = "SELECT id FROM jobyard.live_job WHERE worker_id IS NULL AND finished_at IS NULL ORDER BY seq"
 
 
@@ -35,6 +38,7 @@ def some_call(dice):
         (0.4, {"group": dice.choice("gh"), "lock_on_failure": True}),
         (0.3, {"limit": dice.choice(KEY_LIMITS)}),
         (0.3, {"flags": dice.sample(FLAGS, dice.randint(1, 2))}),
+        (0.5, {"tenant": dice.choice("xyz")}),
         (0.1, {"delay": seconds(3600)}),
     ):
         options |= more if dice.random() < chance else {}
@@ -110,6 +114,10 @@ class Yard:
             f"SELECT jobyard.start_pause('queue', '{self.dice.choice(QUEUES)}', NULL, 'ada', NULL, NULL)",
             f"SELECT jobyard.set_limit('queue', '{queue}', 1, NULL, 1)",
             "SELECT jobyard.set_limit('key', 'one', 2, NULL, 1)",
+            "SELECT jobyard.start_pause('tenant', 'x', NULL, 'ada', NULL, NULL)",
+            "SELECT jobyard.set_limit('tenant', 'y', 1, NULL, 1), jobyard.set_limit('tenant', 'z', 1, NULL, 1)",
+            "SELECT jobyard.start_pause('key', 'paced', NULL, 'ada', NULL, NULL)",
+            BREAK.format(self.dice.choice(("-1 second", "1 hour"))),
             "UPDATE jobyard.worker SET quiet = true WHERE id = 1",
             "UPDATE jobyard.live_job SET expires_at = now() WHERE seq % 7 = 0 AND state = 'available'",
         ):
@@ -132,7 +140,7 @@ async def test_what_it_calls_runnable_is_claimed_and_what_it_calls_blocked_is_no
     for seed in SEEDS:
         dice = random.Random(seed)
         engine = Yard(sql, dice)
-        for table in ("live_job", "worker", "queue", "job_limit", "rate_use"):
+        for table in ("live_job", "worker", "queue", "job_limit", "rate_use", "pause", "breaker"):
             await sql.execute(f"DELETE FROM jobyard.{table}")
         await yard.enqueue_many([some_step(dice) for _ in range(9)])
         for number in (1, 2):
@@ -154,4 +162,5 @@ async def test_what_it_calls_runnable_is_claimed_and_what_it_calls_blocked_is_no
     assert causes.keys() == {
         *("expired", "workflow", "workflow_failed", "backing_off", "not_due", "group_locked", "behind", "paused"),
         *("no_worker", "unknown_type", "quiet", "flagged", "queue_limit", "key_limit", "slots_busy", "runnable"),
+        *("tenant_paused", "key_paused", "breaker", "tenant_limit"),
     }

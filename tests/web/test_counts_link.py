@@ -21,6 +21,7 @@ from tests.web.test_large import listed, walk
 
 SEEDS = range(4)
 PAGES = ("/", "/queues", *(f"/queues?name={name}" for name in QUEUES), "/workers", "/groups", "/dead-letters", "/jobs")
+PAGES += ("/tenants", "/keys")
 LINK = re.compile(
     r'<a (?!class="(?:name|cause)")[^>]*?href="(/(?:jobs|dead-letters)\?[^"]+)"[^>]*>(.*?)</a>', re.DOTALL
 )
@@ -47,6 +48,7 @@ async def make_yard(yard, sql, seed):
     engine = Yard(sql, dice)
     for table in ("live_job", "finished_job", "worker", "queue", "job_limit", "rate_use", "tally", "rollup", "flow"):
         await sql.execute(f"DELETE FROM jobyard.{table}")
+    await sql.execute("DELETE FROM jobyard.pause; DELETE FROM jobyard.breaker")
     for number in (1, 2):
         await engine.hire(number)
     # Before the charts' hour, within it, within the last five minutes, and long enough ago to be behind.

@@ -1,7 +1,8 @@
 """Shared state of the web server: its pool, caches and background loops."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache, partial
+from typing import TypeVar
 
 from prometheus_client.registry import Collector
 
@@ -10,17 +11,21 @@ from jobyard.operations.cache import Cached
 from jobyard.operations.counter import JobCounter
 from jobyard.operations.criteria import DeadCriteria
 from jobyard.operations.history import History, read_history
+from jobyard.operations.key_ranking import describe_key, rank_keys
 from jobyard.operations.snapshot import Snapshots
+from jobyard.operations.tenants import get_tenant, rank_tenants
 from jobyard.operations.throughput import Period
 from jobyard.operations.types import WINDOWS, TypeDetail, Window, get_type, list_types
 from jobyard.settings import NOTIFY
-from jobyard.store.connect.database import AsyncPool, Database
+from jobyard.store.connect.database import AsyncPool, Database, Pool
 from jobyard_web import settings
 from jobyard_web.background.bulk_driver import BulkDriver
 from jobyard_web.background.loops import Background
 from jobyard_web.background.upkeep import Upkeep
 from jobyard_web.metrics.database import Scrapes
 from jobyard_web.shared_causes import SharedCauses
+
+T = TypeVar("T")
 
 
 class Backend:
@@ -43,6 +48,12 @@ class Backend:
         self.history = lru_cache(maxsize=64)(self._history)
         self.types = {name: Cached(partial(list_types, self.pool, name), at_least=3) for name in WINDOWS}
         self.type = lru_cache(maxsize=64)(self._type)
+        self.tenants, self.tenant = self._by_name(rank_tenants), self._by_name(get_tenant)
+        self.keys, self.key = self._by_name(rank_keys), self._by_name(describe_key)
+
+    def _by_name(self, read: Callable[[Pool, str], Awaitable[T]]) -> Callable[[str], Cached[T]]:
+        """Open tabs share one read for each name or search."""
+        return lru_cache(maxsize=32)(lambda name: Cached(partial(read, self.pool, name)))
 
     def _causes(self, wanted: DeadCriteria, _changes: int) -> SharedCauses:
         """Open tabs share one count. `Snapshots.changes` is in the key, so whoever has just acted sees the effect."""

@@ -1,6 +1,5 @@
 """Commands for jobs: `jobyard jobs`."""
 
-import shlex
 import sys
 from collections.abc import Iterator
 from datetime import datetime
@@ -40,16 +39,16 @@ from jobyard.cli.operating import (
     table,
     what_follows,
 )
+from jobyard.cli.remedies import remedy
 from jobyard.cli.stack import stack
 from jobyard.errors import WrongState
 from jobyard.info import Failure, JobInfo, state_name
 from jobyard.operations.family import family_of
-from jobyard.operations.jobs import JobDetail, JobSummary, get_job_detail, list_jobs
-from jobyard.operations.limits import Allowance, allowance
+from jobyard.operations.jobs import JobSummary, get_job_detail, list_jobs
 from jobyard.operations.payloads import as_json
 from jobyard.operations.reading import now
 from jobyard.operations.selection import Ticked, count_bulk
-from jobyard.operations.waiting import Wait, twin_of, why_waiting
+from jobyard.operations.waiting import twin_of, why_waiting
 from jobyard.operations.wording import REASONS, cancel_outcome, limit, relative
 from jobyard.store import actions
 from jobyard.store.audit import Operator
@@ -118,6 +117,7 @@ async def show(pool: Pool, job_id: str) -> Report:
     detail = await get_job_detail(pool, job_id)
     job, wait, twin = detail.info, await why_waiting(pool, detail), await twin_of(pool, detail)
     family = await family_of(pool, job)
+    figures = limit(detail.allowance.limit) if detail.allowance else None
     facts = {
         "id": job.id,
         "type": job.type,
@@ -125,7 +125,7 @@ async def show(pool: Pool, job_id: str) -> Report:
         "state": f"{job.state} (a dead letter)" if job.dead_letter else state_name(job.state),
         "why": wait.sentence if wait else REASONS.get(job.reason or "", job.reason),
         "waits for": wait and wait.blocker,
-        "remedy": wait and await _remedy(pool, detail, wait),
+        "remedy": wait and await remedy(pool, detail, wait),
         "twin": twin and f"{twin.id}. {twin.sentence}",
         "workflow": job.workflow_id and f"{job.workflow_id}, step {detail.step}",
         "tenant": job.tenant,
@@ -134,7 +134,7 @@ async def show(pool: Pool, job_id: str) -> Report:
         "made": " ".join(str(each.id) for each in family.children) or None,
         "made more": f"jobyard jobs list --parent {job.id}" if family.more else None,
         "flags": ", ".join(job.flags) or None,
-        "limit": f"{detail.limit_key}: {limit(detail.allowance.limit)}" if detail.allowance else detail.limit_key,
+        "limit": f"{detail.limit_key}: {figures}" if figures else detail.limit_key,
         "progress": job.progress and f"{job.progress.fraction:.0%} {job.progress.message or ''}",
         "group": f"{job.group} (locked by this job)" if detail.locks_group else job.group,
         "worker": detail.worker,
@@ -248,41 +248,6 @@ async def cancel(
 async def activate(by: Operator, ids: tuple[str, ...]) -> Report:
     """Let jobs go that were enqueued as pending over HTTP."""
     return await each_job(ids, partial(actions.activate_job, by), "Activated")
-
-
-async def _remedy(pool: Pool, detail: JobDetail, wait: Wait) -> str | None:
-    """The command that removes the obstacle, where one does."""
-    job = detail.info
-    allowed = await allowance(pool, "queue", job.queue) if wait.cause == "queue_limit" else detail.allowance
-    commands = {
-        "message": ("jobs", "send", job.id, wait.checkpoint and wait.checkpoint.message, "JSON"),
-        "sleep": ("jobs", "wake", job.id),
-        "join": ("workflows", "show", wait.checkpoint and wait.checkpoint.workflow_id),
-        "held": ("jobs", "activate", job.id),
-        "backing_off": ("jobs", "run-now", job.id),
-        "not_due": ("jobs", "run-now", job.id),
-        "paused": ("queues", "resume", job.queue),
-        "group_locked": ("jobs", "retry", wait.blocker),
-        "workflow_failed": ("jobs", "retry", wait.blocker),
-        "queue_limit": ("limits", "set", "queue", job.queue, *_raised(allowed)),
-        "key_limit": ("limits", "set", "key", detail.limit_key, *_raised(allowed)),
-        "no_worker": ("worker", "MODULE:WORKER", "--queues", job.queue),
-        "quiet": ("workers", "resume", wait.worker and wait.worker.id),
-    }
-    return shlex.join(map(str, ("jobyard", *commands[wait.cause]))) if wait.cause in commands else None
-
-
-def _raised(allowed: Allowance | None) -> Iterator[object]:
-    """N stands for the figure that is used up. The other is repeated, or setting the limit would drop it."""
-    if allowed is None:
-        yield from ("--concurrency", "N")
-        return
-    rule = allowed.limit
-    by_rate = allowed.frees_at or not rule.concurrency
-    if rule.concurrency:
-        yield from ("--concurrency", rule.concurrency if by_rate else "N")
-    if rule.rate:
-        yield from ("--rate", "N" if by_rate else rule.rate, "--per", f"{rule.per.total_seconds():.15g}s")
 
 
 def _attempts(job: JobInfo) -> Iterator[str]:

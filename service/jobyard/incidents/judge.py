@@ -21,15 +21,16 @@ from jobyard.store.incidents import Part, Process, Said
 PATIENCE = {
     # A restart or a deploy causes these for a moment.
     **dict.fromkeys(("no_worker", "quiet", "unknown_type", "schedules", "lost", "growing", "key_limit"), 60),
+    "breaker": 60,
     # These pass by themselves, or were asked for.
-    **dict.fromkeys(("slow", "flagged", "uncounted"), 300),
-    "paused": 900,
+    **dict.fromkeys(("slow", "flagged", "uncounted", "tenant_behind", "tenant_limit"), 300),
+    **dict.fromkeys(("paused", "tenant_paused", "key_paused"), 900),
 }
 """Seconds that a verdict must last to become an incident. One with any other cause must be found twice running."""
 _TWICE = 5
 _STOPS = ("no_worker", "quiet", "paused")
 _TOLD_IN_PLACE_OF = {
-    **dict.fromkeys(("key_limit", "unknown_type", "flagged"), "growing"),
+    **dict.fromkeys(("unknown_type", "flagged"), "growing"),
     "type_failing": "failing",
     "overdue": "hung",
 }

@@ -5,7 +5,7 @@ from sqlalchemy import ColumnElement, FromClause, and_, any_, exists, select
 from jobyard.checkpoint_info import WAIT_NAMES
 from jobyard.operations.reading import in_state
 from jobyard.operations.workers import IS_LIVE
-from jobyard.store.expressions import CLOCK
+from jobyard.store.expressions import CLOCK, restraint
 from jobyard.store.schema.tables import checkpoint, ended_wait, group_holder, worker
 
 WAITS = {
@@ -14,6 +14,10 @@ WAITS = {
     "held_up": "held up in a group",
     "locked": "behind a group's lock",
     "flagged": "held back by flags",
+    "paused": "waiting for a paused tenant or key",
+    "tenant_limit": "held back by a tenant's limit",
+    "key_limit": "held back by a key's limit",
+    "limited": "held back by a tenant's or a key's limit",
     "group": "pending for a group",
     "workflow": "pending for a workflow",
     "activation": "pending for activation",
@@ -22,20 +26,21 @@ WAITS = {
     **WAIT_NAMES,
 }
 """The values of the filter `waiting`, each with what it means. From `workflow` on, they are those of `waits_for`."""
+_RESTRAINTS = {"paused": ["tenant_paused", "key_paused"], "limited": ["tenant_limit", "key_limit"]}
 
 
 def waits(jobs: FromClause, how: str) -> ColumnElement[bool]:
     job, holder = jobs.c, group_holder.c
     match how:
         case "due":
-            unstarted = in_state(jobs, "scheduled", "available", "pending", "retryable")
-            free = job.waits_for.is_(None) | (job.waits_for == "limit")
-            woken = job.waits_for.in_(list(WAIT_NAMES)) & job.id.in_(select(ended_wait.c.job_id))
-            return and_(unstarted, job.run_at <= CLOCK, free, ~_behind(jobs, holder.suspended)) | woken
+            return (_due(jobs) & ~waits(jobs, "paused")) | _woken(jobs)
         case "backlog":
-            return waits(jobs, "due") & ~_behind(jobs, holder.locked | holder.stopped | (holder.queue != job.queue))
+            stuck = _behind(jobs, holder.locked | holder.stopped | (holder.queue != job.queue))
+            return (_due(jobs, "") & ~stuck) | _woken(jobs)
         case "held_up":
-            return waits(jobs, "due") & _behind(jobs, ~holder.locked & (holder.stopped | (holder.queue != job.queue)))
+            return _due(jobs, "") & _behind(jobs, ~holder.locked & (holder.stopped | (holder.queue != job.queue)))
+        case "paused" | "limited" | "tenant_limit" | "key_limit":
+            return _due(jobs, *_RESTRAINTS.get(how, [how])) & ~waits(jobs, "locked")
         case "locked":
             return _behind(jobs, holder.locked)
         case "flagged":
@@ -50,6 +55,18 @@ def awaits_message(jobs: FromClause, name: str) -> ColumnElement[bool]:
     its = checkpoint.c
     wait = select(its.awaited).where(its.job_id == jobs.c.id, its.awaited, its.message == name).limit(1)
     return jobs.c.waits_for.in_(("message", "join")) & wait.correlate_except(checkpoint).scalar_subquery()
+
+
+def _due(jobs: FromClause, *restraints: str) -> ColumnElement[bool]:
+    """With `restraints`, only those whose `restraint` is one of them."""
+    job, unstarted = jobs.c, in_state(jobs, "scheduled", "available", "pending", "retryable")
+    free = job.waits_for.is_(None) | (job.waits_for == "limit")
+    due = and_(unstarted, job.run_at <= CLOCK, free, ~_behind(jobs, group_holder.c.suspended))
+    return due & restraint(jobs).in_(restraints) if restraints else due
+
+
+def _woken(jobs: FromClause) -> ColumnElement[bool]:
+    return jobs.c.waits_for.in_(list(WAIT_NAMES)) & jobs.c.id.in_(select(ended_wait.c.job_id))
 
 
 def in_line(jobs: FromClause) -> ColumnElement[bool]:

@@ -28,6 +28,7 @@ class Cached(Generic[T]):
         self._turn = asyncio.Lock()
         self._value: T | None = None
         self._cost = self._expires = self._changed = self._began = 0.0
+        self._changes = 0
         self._renewal: asyncio.Task[None] | None = None
 
     async def get(self) -> T:
@@ -61,6 +62,12 @@ class Cached(Generic[T]):
     async def _renew(self) -> None:
         with suppress(DatabaseError):  # Whoever asks once the value is too old gets the error.
             await self.get()
+
+    def follow(self, changes: int) -> None:
+        """Outdate it if this count of changes has moved since the last call."""
+        if changes != self._changes:
+            self._changes = changes
+            self.outdate()
 
     def outdate(self) -> None:
         """Something has changed. The next `get` reads again, if that is cheap."""

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from jobyard.operations.flow import WINDOWS, Flow
-from jobyard.operations.limit_keys import Line, longest_lines
 from jobyard.operations.reading import now
+from jobyard.operations.restraints import Longest, Stoppage, longest_waits, read_stoppages
 from jobyard.operations.throughput import Period
 from jobyard.operations.trends import Trends, Unfinished, find_trends
 from jobyard.store.connect.database import Pool
@@ -15,6 +15,7 @@ from jobyard.store.counts import count_ended_waits, count_jobs, count_schedules
 
 TREND = Period(timedelta(minutes=1), 30)
 RECENT = Period(TREND.step, 5)
+_PAUSED = ("tenant_paused", "key_paused")
 
 _FLOW = """
     SELECT queue, coalesce(sum(arrived) FILTER (WHERE at >= $1), 0)::bigint, sum(arrived)::bigint,
@@ -41,7 +42,7 @@ _TREND = """
 class QueueCount:
     states: Counter[str] = field(default_factory=Counter)
     due: Counter[str] = field(default_factory=Counter)
-    """By type."""
+    """By type. Those of a paused tenant or key are left out."""
     flagged: Counter[tuple[str, tuple[str, ...]]] = field(default_factory=Counter)
     """The due jobs that have flags, by type and flags."""
     waiting_for: Counter[str] = field(default_factory=Counter)
@@ -51,25 +52,31 @@ class QueueCount:
     locks: int = 0
     behind_locks: int = 0
     waiting: Counter[str] = field(default_factory=Counter)
-    """The due jobs, as `backlog`, `held_up` or `locked`."""
+    """The due jobs, as `backlog`, `held_up`, `locked`, `key_limit` or `tenant_limit`."""
     oldest: dict[str, float] = field(default_factory=dict)
     """For each of those, the seconds for which the oldest has been due."""
+    paused: int = 0
+    """The due jobs of paused tenants and keys."""
+    beyond_limits: int = 0
+    """The jobs of the backlog for which their tenants' limits have no room."""
     flow: Flow = field(default_factory=Flow)
     completed: list[int] = field(default_factory=lambda: [0] * TREND.steps)
     """In each step of `TREND`, as is the next."""
     errors: list[int] = field(default_factory=lambda: [0] * TREND.steps)
     recent: tuple[int, int] = (0, 0)
     """The attempts that completed and those that failed in `RECENT`."""
-    line: Line | None = None
-    """The longest line of a limit key, if limits hold back most of the backlog."""
+    longest: dict[str, Longest] = field(default_factory=dict)
+    """Who has most of the `backlog`, `key_limit` and `tenant_limit`. Read only past the queue's objective."""
     sampled: set[str] = field(default_factory=set)
     """The types of which `QuickCounts` has seen more due jobs than were counted. There may be still more."""
     locks_changed: bool = False
     """It has seen other locks, so `behind_locks` is out of date."""
 
-    def is_most(self, jobs: int) -> bool:
-        """Whether so many jobs are over half of the backlog."""
-        return 2 * jobs > self.waiting["backlog"]
+    @property
+    def flooder(self) -> Longest | None:
+        """The tenant that has over half of the backlog, once that is past the queue's objective."""
+        most = self.longest.get("backlog")
+        return most if most and most.name and 2 * most.jobs > self.waiting["backlog"] else None
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,7 @@ class Counts:
     """The locked groups, by the type of what failed."""
     recent_at: datetime
     """When each queue's `recent` was read."""
+    stoppages: list[Stoppage] = field(default_factory=list)
     type_trends: Trends = field(default_factory=Trends)
 
     @cached_property
@@ -94,13 +102,13 @@ class Counts:
 async def read_counts(pool: Pool, percent: float = 100, *, judged: bool = True) -> Counts:
     """With less than 100 percent of the table's pages, the counts of jobs are estimates.
 
-    Types' trends are left out of those, and of counts that will not be `judged`.
+    What only verdicts need is left out of those, and of counts that will not be `judged`.
     """
     moment = await now(pool)
     since = [window.start(moment) for window in WINDOWS]
     queues: dict[str, QueueCount] = defaultdict(QueueCount)
     unfinished: dict[str, dict[str, Unfinished]] = {}
-    locking = Counter[str]()
+    locking, named_waits = Counter[str](), dict[str, float]()
     for row in await count_jobs(pool, percent, moment, *since):
         count, standing = queues[row["queue"]], row["standing"]
         jobs, due, *new = (round(row[name] * 100 / percent) for name in ("jobs", "due", "new_in_short", "new_in_long"))
@@ -115,17 +123,23 @@ async def read_counts(pool: Pool, percent: float = 100, *, judged: bool = True) 
                 count.locks += jobs
                 locking[row["type"]] += jobs
         elif waits_for in (None, "limit") and standing != "behind_wait" and due:
-            kind = standing if standing in ("locked", "held_up") else "backlog"
+            kind, wait = standing or "backlog", (moment - row["oldest"]).total_seconds()
             count.flow.add_arrivals(new, in_backlog=kind == "backlog")
             if row["state"] != "retryable":
                 of_type = unfinished.setdefault(row["type"], {})
                 of_type.setdefault(row["queue"], Unfinished(moment)).add(due, new, row["oldest"])
-            if row["state"] != "active":
+            if kind in _PAUSED:
+                count.paused += due
+            elif row["state"] != "active":
                 count.due[row["type"]] += due
                 if row["flags"]:
                     count.flagged[row["type"], tuple(row["flags"])] += due
                 count.waiting[kind] += due
-                count.oldest[kind] = max(count.oldest.get(kind, 0), (moment - row["oldest"]).total_seconds())
+                count.oldest[kind] = max(count.oldest.get(kind, 0), wait)
+                if kind == "backlog":
+                    count.beyond_limits += round(row["beyond_limits"] * 100 / percent)
+                if kind.endswith("_limit") or (kind == "backlog" and row["has_tenant"]):
+                    named_waits[row["queue"]] = max(named_waits.get(row["queue"], 0), wait)
     for name, job_type, jobs, oldest in await count_ended_waits(pool):
         count = queues[name]
         count.due[job_type] += jobs
@@ -139,13 +153,13 @@ async def read_counts(pool: Pool, percent: float = 100, *, judged: bool = True) 
     for name, (completed, errors) in (await read_trends(pool, TREND, moment)).items():
         queues[name].completed, queues[name].errors = completed, errors
         queues[name].recent = sum(completed[-RECENT.steps :]), sum(errors[-RECENT.steps :])
-    if percent == 100:
-        held = [name for name, count in queues.items() if count.is_most(count.waiting_for["limit"])]
-        for name, line in (await longest_lines(pool, held)).items():
-            queues[name].line = line
+    stoppages, of_types = list[Stoppage](), Trends()
+    if judged and percent == 100:
+        for (name, kind), longest in (await longest_waits(pool, named_waits, moment)).items():
+            queues[name].longest[kind] = longest
+        stoppages, of_types = await read_stoppages(pool), await find_trends(pool, unfinished, moment)
     schedules, failed = await count_schedules(pool), await count_failed_workflows(pool)
-    of_types = await find_trends(pool, unfinished, moment) if judged and percent == 100 else Trends()
-    return Counts(moment, percent == 100, dict(queues), schedules, failed, locking, moment, of_types)
+    return Counts(moment, percent == 100, dict(queues), schedules, failed, locking, moment, stoppages, of_types)
 
 
 async def read_trends(pool: Pool, period: Period, moment: datetime) -> dict[str, tuple[list[int], list[int]]]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
 
 from sqlalchemy import select
 
@@ -10,6 +9,7 @@ from jobyard.errors import InvalidInput
 from jobyard.limit import Limit
 from jobyard.operations.reading import PAGE_SIZE, Listing, fetch
 from jobyard.security.masking import mask
+from jobyard.store.actions import Scope
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.limits import limit_room
 from jobyard.store.schema.tables import current_pause, job_limit
@@ -66,9 +66,9 @@ class LimitInfo:
         return figures(self.concurrency, self.rate, self.per, self.weight, self.break_after)
 
     @property
-    def seen(self) -> tuple[int | None, int | None, float]:
+    def seen(self) -> tuple[float | None, ...]:
         """As `set_limit` takes it."""
-        return self.concurrency, self.rate, self.per
+        return self.concurrency, self.rate, self.per, self.weight, self.break_after
 
 
 def figures(
@@ -123,9 +123,7 @@ def limit_from(name: str, row: Row) -> Limit:
     return Limit(name, concurrency=row.get("concurrency"), rate=row.get("rate"), per=per)
 
 
-async def allowance(
-    pool: Pool, scope: Literal["queue", "key"], name: str, declared: str | None = None
-) -> Allowance | None:
+async def allowance(pool: Pool, scope: Scope, name: str, declared: str | None = None) -> Allowance | None:
     """None if no limit applies. `declared` is the JSON of the limit that a key's job carries."""
     room, frees_at, concurrency, rate, per = await limit_room(pool, scope, name, declared)
     if room is None:

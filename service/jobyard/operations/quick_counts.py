@@ -6,6 +6,7 @@ from datetime import datetime
 
 from jobyard.operations.counts import RECENT, Counts, QueueCount, count_failed_workflows, read_trends
 from jobyard.operations.reading import now
+from jobyard.operations.restraints import Stoppage, read_stoppages
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.counts import count_locks, count_schedules, sample_ready_jobs
 
@@ -24,6 +25,7 @@ class QuickCounts:
     trends: dict[str, tuple[list[int], list[int]]]
     schedules: Counter[str]
     failed_workflows: int
+    stoppages: list[Stoppage]
 
     def over(self, counts: Counts) -> Counts:
         """The counts with these laid over them. The numbers of jobs by state stay as they were counted."""
@@ -38,6 +40,7 @@ class QuickCounts:
             locking_types=self.locking_types
             | (counts.locking_types if self.locks.total() >= _MOST_LOCKS else Counter()),
             recent_at=self.at,
+            stoppages=self.stoppages,
         )
 
     def _queue(self, name: str, counted: QueueCount) -> QueueCount:
@@ -46,12 +49,13 @@ class QuickCounts:
         count = replace(counted, locks=locks, locks_changed=locks != counted.locks, recent=(completed, errors))
 
         rows = self.ready.get(name, ())
-        seen = Counter({row["type"]: row["jobs"] for row in rows})
-        age = max(((self.at - row["oldest"]).total_seconds() for row in rows), default=0)
-        # The sample has no pending jobs, and those can be due too.
-        if all(row["whole"] for row in rows) and not counted.waiting_for.keys() & {"group", "limit"}:
+        seen = Counter({row["type"]: row["jobs"] for row in rows if row["jobs"]})
+        age = max(((self.at - row["oldest"]).total_seconds() for row in rows if row["jobs"]), default=0)
+        # The sample has neither pending jobs nor those that a tenant's or a key's limit holds back.
+        unseen = counted.waiting_for.keys() & {"group", "limit"} or counted.waiting.keys() - {"backlog"}
+        if all(row["whole"] for row in rows) and not unseen:
             count.due, count.waiting = seen, Counter(backlog=seen.total())
-            count.oldest = {"backlog": age} if seen else {}
+            count.oldest, count.beyond_limits = {"backlog": age} if seen else {}, 0
             count.flagged = Counter({it: min(jobs, seen[it[0]]) for it, jobs in counted.flagged.items()})
         elif more := seen - counted.due:
             count.due, count.waiting = counted.due + more, counted.waiting + Counter(backlog=more.total())
@@ -71,4 +75,5 @@ async def read_quick_counts(pool: Pool) -> QuickCounts:
         await read_trends(pool, RECENT, moment),
         await count_schedules(pool),
         await count_failed_workflows(pool),
+        await read_stoppages(pool),
     )

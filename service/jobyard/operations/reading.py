@@ -1,5 +1,6 @@
 """Query helpers. They run SQLAlchemy Core statements on jobyard's own pool, with its deadlines and errors."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +14,7 @@ from sqlalchemy.sql.compiler import ExpandedState
 
 from jobyard.store.connect.database import Pool, Row
 from jobyard.store.expressions import CLOCK
+from jobyard.values import checks
 
 T = TypeVar("T")
 
@@ -55,6 +57,17 @@ async def now(pool: Pool) -> datetime:
 def among(column: ColumnElement[Any], ids: Sequence[object] = ()) -> ColumnElement[bool]:
     """A statement has one such list. One that is compiled once is fetched with `ids=`."""
     return column == any_(bindparam("ids", list(ids), ARRAY(column.type)))
+
+
+def holding(search: str | None) -> str | None:
+    """A regular expression for the names that hold what was typed, in any letter case. None if nothing was.
+
+    It spells out each letter's cases, because PostgreSQL knows only those of the database's locale.
+    """
+    if not (text := (search or "").strip()):
+        return None
+    cases = (dict.fromkeys((each, each.lower(), each.upper())) for each in checks.key(text, "The search"))
+    return "".join(f"(?:{'|'.join(map(re.escape, spellings))})" for spellings in cases)
 
 
 def between(moment: ColumnElement[Any], since: datetime | None, until: datetime | None) -> list[ColumnElement[bool]]:

@@ -70,9 +70,11 @@ class QueueInfo:
     locked_groups: int
     """How many of its dead letters lock a group."""
     due: dict[str, int]
-    """By type, the jobs whose time has come and that have not started. Those that are held are left out."""
+    """By type, the due jobs that have not started, unless they are held or their tenant or key is paused."""
     backlog: int
-    """The due jobs that are neither behind a lock nor held up in their group: what workers can clear by themselves."""
+    """The due jobs that wait for nothing but a worker: not for their group, nor for their tenant or key."""
+    beyond_limits: int
+    """Those of them whose tenants' limits would hold them back, were there workers enough."""
     oldest_age_seconds: float
     """How long the oldest job of the backlog has been due. 0 if there is none."""
     in_rate: float
@@ -297,6 +299,7 @@ def _describe_queue(name: str, row: Row | None, count: QueueCount, workers: int,
         locked_groups=count.locks,
         due=count.due,
         backlog=count.waiting["backlog"],
+        beyond_limits=count.beyond_limits,
         oldest_age_seconds=count.oldest.get("backlog", 0),
         in_rate=rates.arriving,
         out_rate=rates.leaving,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, func, select, true, tuple_
+from sqlalchemy import select, tuple_
 
 from jobyard.checkpoint_info import WAIT_NAMES
 from jobyard.info import UNFINISHED, JobInfo
@@ -12,13 +12,16 @@ from jobyard.operations import wording
 from jobyard.operations.backlog import in_line
 from jobyard.operations.checkpoint_words import why_suspended
 from jobyard.operations.checkpoints import Shown
+from jobyard.operations.controls import get_breakers
 from jobyard.operations.jobs import JobDetail
 from jobyard.operations.limits import Allowance, allowance, get_pause
-from jobyard.operations.reading import fetch, in_state, now
+from jobyard.operations.reading import fetch, now
 from jobyard.operations.wording import count, relative
 from jobyard.operations.workers import WorkerInfo, list_workers, with_load
 from jobyard.operations.workflows import blocking_step, earlier_run
+from jobyard.store.actions import Scope
 from jobyard.store.connect.database import Pool
+from jobyard.store.counts import place_in_queue
 from jobyard.store.limits import is_behind
 from jobyard.store.schema.tables import live_job
 from jobyard.values import checks, unfit
@@ -32,8 +35,9 @@ class Wait:
     cause: str
     """Those of `Suspension`, and
     `expired`, `replacing`, `later_release`, `held`, `workflow`, `workflow_failed`, `backing_off`, `not_due`,
-    `group_locked`, `behind`, `paused`, `no_worker`, `unknown_type`, `unfit`, `quiet`, `flagged`, `queue_limit`,
-    `key_limit`, `slots_busy`, `stalled` or, if nothing holds it back, `runnable`."""
+    `group_locked`, `behind`, `paused`, `tenant_paused`, `key_paused`, `breaker`, `no_worker`, `unknown_type`, `unfit`,
+    `quiet`, `flagged`, `queue_limit`, `tenant_limit`, `key_limit`, `slots_busy`, `stalled` or, if nothing holds it
+    back, `runnable`."""
     sentence: str
     blocker: UUID | None = None
     """The job of its group or its workflow that it waits for."""
@@ -74,9 +78,11 @@ async def why_waiting(pool: Pool, job: JobDetail) -> Wait | None:
     return (
         _time(info, moment)
         or await _group(pool, job)
-        or await _pause(pool, info, moment, untaken)
+        or await _pause(pool, job, moment, untaken)
+        or await _breaker(pool, job, moment)
         or untaken
-        or await _queue_limit(pool, info, moment)
+        or await _set_limit(pool, "queue", info.queue, moment)
+        or await _set_limit(pool, "tenant", info.tenant, moment)
         or await _key_limit(pool, job, able, moment)
         or await _slots(pool, job, able)
     )
@@ -142,11 +148,35 @@ async def _group(pool: Pool, job: JobDetail) -> Wait | None:
     return Wait("behind", f"It waits for its turn in group {group}, where a {kind} job comes first.", blocker)
 
 
-async def _pause(pool: Pool, job: JobInfo, moment: datetime, untaken: Wait | None) -> Wait | None:
-    if pause := await get_pause(pool, job.queue):
-        also = f" Resuming is not enough. {untaken.sentence}" if untaken else ""
-        return Wait("paused", f"Its queue, {job.queue}, was paused {wording.pause(pause, moment)}.{also}")
-    return None
+async def _pause(pool: Pool, job: JobDetail, moment: datetime, untaken: Wait | None) -> Wait | None:
+    paused = [
+        (scope, f"Its {scope}, {_shown(scope, name)}, was paused {wording.pause(pause, moment)}.")
+        for scope, name in (("queue", job.info.queue), ("tenant", job.info.tenant), ("key", job.limit_key))
+        if name and (pause := await get_pause(pool, name, scope))
+    ]
+    if not paused:
+        return None
+    (scope, sentence), *others = paused
+    also = [*(other for _, other in others), *([untaken.sentence] if untaken else [])]
+    cause = "paused" if scope == "queue" else f"{scope}_paused"
+    return Wait(cause, " ".join([sentence, "Resuming is not enough.", *also]) if also else sentence)
+
+
+async def _breaker(pool: Pool, job: JobDetail, moment: datetime) -> Wait | None:
+    """Once a probe is due, the job may be that probe, unless it is in the key's line."""
+    if job.limit_key is None or (job.waits_for != "limit" and not (job.allowance and job.allowance.room == 0)):
+        return None
+    breaker = (await get_breakers(pool, [job.limit_key])).get(job.limit_key)
+    if breaker is None or breaker.opened_at is None:
+        return None
+    error = f", the last with “{breaker.last_error}”" if breaker.last_error else ""
+    failed = f"{count(breaker.failures, 'attempt')} in a row failed{error}"
+    then = wording.next_probe(breaker.next_probe_at, moment)
+    return Wait("breaker", f"The breaker of its key, {checks.shown(job.limit_key)}, is open: {failed}. {then}")
+
+
+def _shown(scope: str, name: str) -> str:
+    return name if scope == "queue" else checks.shown(name)
 
 
 def _fleet(job: JobInfo, workers: list[WorkerInfo]) -> Wait:
@@ -169,10 +199,9 @@ def _fleet(job: JobInfo, workers: list[WorkerInfo]) -> Wait:
     return Wait("flagged", f"Every worker that could run it forbids one of its flags for now: {flags}.")
 
 
-async def _queue_limit(pool: Pool, job: JobInfo, moment: datetime) -> Wait | None:
-    allowed = await allowance(pool, "queue", job.queue)
-    if allowed and not allowed.room:
-        return Wait("queue_limit", f"Its queue, {job.queue}, {_used_up(allowed, moment)}.")
+async def _set_limit(pool: Pool, scope: Scope, name: str | None, moment: datetime) -> Wait | None:
+    if name and (allowed := await allowance(pool, scope, name)) and not allowed.room:
+        return Wait(f"{scope}_limit", f"Its {scope}, {_shown(scope, name)}, {_used_up(allowed, moment)}.")
     return None
 
 
@@ -203,18 +232,19 @@ async def _slots(pool: Pool, job: JobDetail, able: list[WorkerInfo]) -> Wait:
         return Wait("runnable", "Nothing holds it back, and a worker has room for it.")
     if with_room:
         return Wait("stalled", "Every worker that has room for it is stalled: a handler blocks its event loop.")
-    line = select(true()).where(in_state(live_job, "available"), _other.queue == name, _before(job))
-    front = (
-        line.order_by(_other.tenant.is_(None), -_other.priority, _other.run_at, _other.seq)
-        .limit(_MOST_AHEAD + 1)
-        .subquery()
-    )
-    [(ahead,)] = await fetch(pool, select(func.count()).select_from(front))
-    place = f"behind {'over ' * (ahead > _MOST_AHEAD)}{count(min(ahead, _MOST_AHEAD), 'job')}" if ahead else "next"
     some = " Some workers cannot take its arguments." if unfit.flags_among(job.info.flags) else ""
-    return Wait("slots_busy", f"Every slot that could run it is busy.{some} It is {place} in {name}.")
+    return Wait("slots_busy", f"Every slot that could run it is busy.{some} {await _place(pool, job.info)}")
 
 
-def _before(job: JobDetail) -> ColumnElement[bool]:
-    """In the order of claiming."""
-    return tuple_(-_other.priority, _other.run_at, _other.seq) < (-job.info.priority, job.info.run_at, job.seq)
+async def _place(pool: Pool, job: JobInfo) -> str:
+    def many(number: int, noun: str) -> str:
+        return "over " * (number > _MOST_AHEAD) + count(min(number, _MOST_AHEAD), noun)
+
+    higher, own, tenants = await place_in_queue(pool, job.id, _MOST_AHEAD + 1)
+    if not tenants:
+        place = f"behind {many(higher + own, 'job')}" if higher + own else "next"
+        return f"It is {place} in {job.queue}."
+    place = f"behind {many(own, 'job')}" if own else "the next job"
+    whose = "of its tenant" if job.tenant else "with no tenant"
+    first = f" It also waits for {many(higher, 'job')} of a higher priority." if higher else ""
+    return f"It is {place} {whose} in {job.queue}, and takes turns with {many(tenants, 'other tenant')}.{first}"

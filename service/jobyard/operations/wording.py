@@ -100,6 +100,13 @@ def pause(paused: Pause, now: datetime) -> str:
     return f"{relative(paused.at, now)}{by}{why}{until}"
 
 
+def next_probe(at: datetime | None, now: datetime) -> str:
+    """Of an open breaker."""
+    if at is None or at <= now:
+        return "It is trying one job, and closes if that succeeds."
+    return f"It tries one job in {span((at - now).total_seconds())}, and closes if that succeeds."
+
+
 def limit(rule: Limit) -> str:
     """What follows the words "limited to"."""
     return figures(rule.concurrency, rule.rate, rule.per.total_seconds())

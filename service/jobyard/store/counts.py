@@ -1,8 +1,8 @@
 """Counts of jobs and schedules, for `operations`."""
 
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from jobyard.schedule.plan import GRACE
@@ -11,14 +11,16 @@ from jobyard.store.connect.database import Pool, Row
 LATE_SCHEDULE = f"(status = 'active' AND overdue > {GRACE.total_seconds()})"
 """A condition on the rows of `schedule_report`."""
 _LONG_DEADLINE = 300.0
+_PATIENCE = 30.0
 _SCHEDULES = f"""
     SELECT CASE WHEN {LATE_SCHEDULE} THEN 'late' ELSE status END, count(*)
     FROM jobyard.schedule_report() r GROUP BY 1"""
-_LINES = """
-    SELECT queue, jobs, (SELECT id FROM jobyard.live_job j WHERE j.limit_key = line.limit_key AND j.queue = line.queue
-                         AND coalesce(waits_for, state) = 'limit' ORDER BY -priority, run_at, seq LIMIT 1)
-    FROM (SELECT DISTINCT ON (queue) queue, limit_key, count(*) AS jobs FROM jobyard.live_job
-          WHERE waits_for = 'limit' AND queue = ANY ($1) GROUP BY 1, 2 ORDER BY 1, 3 DESC, 2) line"""
+_KEYS = """
+    SELECT k.*, rule.concurrency, rule.rate, date_part('epoch', rule.per) AS per,
+           coalesce((SELECT break_after FROM jobyard.job_limit WHERE scope = 'key' AND name = k.name),
+                    (k.declared ->> 'break_after')::integer) AS break_after
+    FROM jobyard.rank_keys($1, $2, $3) WITH ORDINALITY k, jobyard.limit_room('key', k.name, k.declared) rule
+    ORDER BY ordinality"""
 _RUNS = """
     SELECT name, status, jobyard.last_success(name) AS last_success_at, lateness, fired_runs, missed_runs, skipped_runs
     FROM (SELECT * FROM jobyard.schedule_report() r WHERE status <> 'deleted'
@@ -48,9 +50,31 @@ async def long_claims(pool: Pool, worker_ids: Sequence[int], before: datetime) -
     return await pool.fetch("SELECT * FROM jobyard.long_claims($1, $2)", worker_ids, before)
 
 
-async def count_longest_lines(pool: Pool, queues: Sequence[str]) -> list[Row]:
-    """For each queue, the key whose limit holds back most jobs: their number, and the id of one."""
-    return await pool.fetch(_LINES, queues, deadline=_LONG_DEADLINE)
+async def longest_waits(pool: Pool, waits: Mapping[str, float], default_objective: float, now: datetime) -> list[Row]:
+    sql = "SELECT * FROM jobyard.longest_waits($1, $2, $3, $4)"
+    return await pool.fetch(sql, [*waits], [*waits.values()], default_objective, now, deadline=_LONG_DEADLINE)
+
+
+async def stoppages(pool: Pool, most: int, enough: int, routine: timedelta) -> list[Row]:
+    return await pool.fetch("SELECT * FROM jobyard.stoppages($1, $2, $3)", most, enough, routine)
+
+
+async def place_in_queue(pool: Pool, job_id: UUID, most: int) -> tuple[int, int, int]:
+    [(higher, own, tenants)] = await pool.fetch("SELECT * FROM jobyard.place_in_queue($1, $2)", job_id, most)
+    return higher, own, tenants
+
+
+async def rank_tenants(pool: Pool, named: str | None, pattern: str | None, most: int, since: datetime) -> list[Row]:
+    sql = "SELECT * FROM jobyard.rank_tenants($1, $2, $3, $4)"
+    return await pool.fetch(sql, named, pattern, most, since, deadline=_PATIENCE)
+
+
+async def tenant_jobs(pool: Pool, name: str, most: int) -> list[Row]:
+    return await pool.fetch("SELECT * FROM jobyard.tenant_jobs($1, $2)", name, most, deadline=_PATIENCE)
+
+
+async def rank_keys(pool: Pool, named: str | None, pattern: str | None, most: int) -> list[Row]:
+    return await pool.fetch(_KEYS, named, pattern, most, deadline=_PATIENCE)
 
 
 async def count_schedules(pool: Pool) -> Counter[str]:

@@ -6,7 +6,7 @@ Only `operations` imports this module, so that a client or a worker loads no SQL
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, DateTime, FromClause, Text, cast, func, literal, literal_column, select
+from sqlalchemy import ColumnElement, DateTime, FromClause, Text, case, cast, func, literal, literal_column, select
 from sqlalchemy.dialects.postgresql import JSONB, array
 
 CLOCK = func.jobyard.clock(type_=DateTime(timezone=True))
@@ -24,6 +24,13 @@ def failure_place(jobs: FromClause) -> ColumnElement[str]:
 def secret_paths(jobs: FromClause) -> ColumnElement[Any]:
     """The column that `Payloads` needs beside a job's JSON."""
     return func.jobyard.secret_paths(jobs.c.type, jobs.c.options).label("secrets")
+
+
+def restraint(jobs: FromClause) -> ColumnElement[str]:
+    """Why a due job waits for its tenant or key, as in restraint_of.sql. Empty if it does not."""
+    job, known = jobs.c, select(func.jobyard.restraints()).correlate(None).scalar_subquery()
+    why = func.jobyard.restraint_of(known, job.queue, job.tenant, job.limit_key, job.waits_for)
+    return func.coalesce(case((job.tenant.is_not(None) | job.limit_key.is_not(None), why)), "")
 
 
 def retry_obstacle(jobs: FromClause) -> ColumnElement[str]:

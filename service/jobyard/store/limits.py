@@ -41,7 +41,7 @@ class Room(NamedTuple):
     per: timedelta | None
 
 
-async def limit_room(pool: Pool, scope: Literal["queue", "key"], name: str, declared: str | None) -> Room:
+async def limit_room(pool: Pool, scope: Literal["queue", "key", "tenant"], name: str, declared: str | None) -> Room:
     [row] = await pool.fetch(_ROOM, scope, name, declared)
     return Room(*row)
 

@@ -17,6 +17,8 @@ _IN_MENU_ORDER = (
     "incidents",
     "queues",
     "types",
+    "tenants",
+    "keys",
     "jobs",
     "groups",
     "schedules",

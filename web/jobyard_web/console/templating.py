@@ -19,6 +19,7 @@ from jobyard.operations.snapshot import jobs_by_state
 from jobyard.operations.throughput import MOST_TYPES, PERCENTILES, PERIODS, percentiles
 from jobyard.operations.time_range import KEPT
 from jobyard.operations.verdicts.queues import outlook
+from jobyard.security.masking import MASK
 from jobyard.values.durations import format_duration
 from jobyard.values.instants import format_instant
 from jobyard_web.access.identity import identity_of
@@ -47,7 +48,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(wording=wording, kept=KEPT, identity_of=identity_of, static=_static)
+TEMPLATES.globals.update(wording=wording, kept=KEPT, identity_of=identity_of, static=_static, masked=MASK)
 TEMPLATES.globals.update(most_types=MOST_TYPES, outlook=outlook, periods=PERIODS, ranks=PERCENTILES, waits=WAITS)
 TEMPLATES.globals.update(checkpoint_page=checkpoints.PAGE, checkpoint_words=checkpoint_words, wait_names=WAIT_NAMES)
 TEMPLATES.filters.update(

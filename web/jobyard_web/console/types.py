@@ -19,8 +19,7 @@ async def types(view: NamedDependency[View]) -> Html:
         return await _one(view, snapshot, checks.type_name(name))
     by = checks.choice((view.param("by") or "failures").strip().lower(), "The ranking", ORDERS)
     text = (view.param("q") or "").strip().lower()
-    reading = view.backend.types[view.period]
-    found = await (reading.recent() if snapshot.large else reading.get())
+    found = await view.shared(view.backend.types[view.period])
     return await view.render(
         "types/list.html",
         listing=view.page_of(ranked((each for each in found if text in each.type.lower()), by)),

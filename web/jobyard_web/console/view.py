@@ -15,6 +15,7 @@ from litestar import MediaType, Request, Response, route
 from litestar.handlers import HTTPRouteHandler
 
 from jobyard.errors import InvalidInput, WrongState
+from jobyard.operations.cache import Cached
 from jobyard.operations.criteria import DeadCriteria, JobCriteria
 from jobyard.operations.reading import Listing
 from jobyard.operations.snapshot import Snapshot
@@ -146,6 +147,11 @@ class View:
         """The one snapshot that the whole page is drawn from."""
         self.snapshot = self.snapshot or await self.backend.snapshots.take()
         return self.snapshot
+
+    async def shared(self, reading: Cached[T]) -> T:
+        """A read that costs by the number of jobs. With many, the page takes the last one and does not wait."""
+        reading.follow(self.backend.snapshots.changes)
+        return await (reading.recent() if (await self.look()).large else reading.get())
 
     @cached_property
     def clock(self) -> Clock:

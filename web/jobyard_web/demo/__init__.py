@@ -8,7 +8,19 @@ on a migrated database, where it adds one table, `demo_posting`, to jobyard's sc
 from datetime import timedelta
 
 from jobyard import Worker, cron, every
-from jobyard_web.demo import books, database, ledger, load, orders, prices, reports, statements, webhooks
+from jobyard_web.demo import (
+    books,
+    database,
+    ledger,
+    load,
+    newsletters,
+    orders,
+    partners,
+    prices,
+    reports,
+    statements,
+    webhooks,
+)
 
 worker = Worker(
     jobs=[
@@ -21,6 +33,8 @@ worker = Worker(
         statements.refresh,
         reports.build,
         prices.fetch,
+        newsletters.send,
+        partners.notify,
         *books.JOBS,
     ],
     schedules=[
@@ -29,7 +43,7 @@ worker = Worker(
         cron("stock-report", "* * * * *", reports.build.bind("stock", 30_000)),
         cron("nightly-orders", "0 3 * * MON-FRI", reports.build.bind("orders", 200_000), tz="Europe/Oslo"),
     ],
-    queues={"default": 2, "webhooks": 6, "ledger": 4, "reports": 3},
+    queues={"default": 2, "webhooks": 6, "ledger": 4, "reports": 3, "newsletters": 2},
     release="v1.9.0",  # the last deploy of past.sql
 )
 database.follow(worker)

@@ -28,10 +28,10 @@ def deliver(ctx: Context, event: str, order: int, signing_secret: str) -> dict[s
     if status := _staged_status(ctx):
         headers["X-Demo-Status"] = str(status.value)
     log.info("Sending %s for order %d, %d bytes", event, order, len(body))
-    return {"status": _post("/hooks/orders", body, headers)}
+    return {"status": post("/hooks/orders", body, headers)}
 
 
-def _post(path: str, body: bytes, headers: dict[str, str]) -> int:
+def post(path: str, body: bytes, headers: dict[str, str]) -> int:
     with closing(HTTPConnection("127.0.0.1", endpoint.port(), timeout=10)) as connection:
         connection.request("POST", path, body, {"Content-Type": "application/json", **headers})
         response = connection.getresponse()

@@ -33,7 +33,7 @@ _COUNTS = (
     _Gauge(
         "queue_backlog_jobs",
         "Due jobs that workers can clear by themselves. 0 while the queue is paused.",
-        lambda q: 0 if q.pause else q.backlog,
+        lambda q: 0 if q.pause else q.backlog - q.beyond_limits,
     ),
     _Gauge(
         "queue_oldest_age_seconds",

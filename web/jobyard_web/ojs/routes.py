@@ -18,13 +18,14 @@ from jobyard_web.ojs import (
     openapi,
     progress,
     queues,
+    rankings,
     workers,
     workflows,
 )
 from jobyard_web.ojs.exchange import PREFIX, Reply, Request, Routes
 
 _MODULES = (
-    *(about, jobs, workers, answers, progress, logs, queues, controls, limits, lists),
+    *(about, jobs, workers, answers, progress, logs, queues, controls, limits, rankings, lists),
     *(cron, workflows, events, fleet, audit, checkpoints),
 )
 ROUTES = Routes(route for module in _MODULES for route in module.routes)

@@ -1,7 +1,7 @@
 """Verdicts: findings about health, worst first. No verdict means that all is well."""
 
 from jobyard.operations.snapshot import Snapshot
-from jobyard.operations.verdicts import database, handlers, queues, system, trends
+from jobyard.operations.verdicts import database, handlers, queues, restraints, system, trends
 from jobyard.operations.verdicts.verdict import CAUSES, Verdict
 
 __all__ = ["CAUSES", "Verdict", "as_incidents", "verdicts"]
@@ -11,6 +11,7 @@ _JUDGES = (
     system.judge_locks,
     queues.judge_pauses,
     queues.judge_queues,
+    restraints.judge_stoppages,
     trends.judge_trends,
     handlers.judge_stalls,
     handlers.judge_overdue,

@@ -6,9 +6,9 @@ from functools import lru_cache
 from jobyard.operations import wording
 from jobyard.operations.counts import RECENT
 from jobyard.operations.criteria import JobCriteria
-from jobyard.operations.limit_keys import Line
-from jobyard.operations.objectives import DEFAULT_OBJECTIVE
+from jobyard.operations.restraints import Longest, Name
 from jobyard.operations.snapshot import QueueInfo, QueueSet, Snapshot
+from jobyard.operations.verdicts.restraints import judge_limits, waited
 from jobyard.operations.verdicts.verdict import Counted, Verdict
 from jobyard.operations.wording import count, rate, span
 
@@ -21,10 +21,8 @@ def outlook(queue: QueueInfo) -> str:
     if queue.growth is None:
         return "it is too early to say when it clears"
     if seconds := queue.clears_in_seconds:
-        # The queue's rate may be that of other jobs than those that a key's limit holds back.
-        if queue.throttled and seconds < 60:
-            return "waits for its keys' limits"
-        return f"clears in {wording.roughly(seconds)}{' at best' if queue.throttled else ''}"
+        at_best = queue.throttled or queue.beyond_limits  # A limit may hold back some of the backlog yet.
+        return f"clears in {wording.roughly(seconds)}{' at best' if at_best else ''}"
     if queue.growth > (queue.growth + queue.out_rate) / 20:
         return f"growing by {rate(queue.growth)} a minute"
     return "not shrinking" if queue.out_rate else "not moving"
@@ -58,7 +56,8 @@ def _oldest_first(queues: Iterable[QueueInfo]) -> list[QueueInfo]:
 
 def _queue(queue: QueueInfo, queue_set: QueueSet) -> Iterator[Verdict]:
     if queue.due and not queue.pause:
-        yield from list(_untaken(queue, queue_set)) or (*_pace(queue, queue_set), *_held_up(queue, queue_set))
+        limits = judge_limits(queue, queue_set.counted(queue.name))
+        yield from list(_untaken(queue, queue_set)) or (*_pace(queue, queue_set), *limits, *_held_up(queue, queue_set))
     if fails_often(queue, but_for=queue_set.counts.type_trends.explained_errors[queue.name]):
         errors, attempts = queue.recent_errors, queue.recent_errors + queue.recent_completed
         since = RECENT.start(queue_set.counts.recent_at)
@@ -101,34 +100,35 @@ def _pace(queue: QueueInfo, queue_set: QueueSet) -> Iterator[Verdict]:
     if queue.oldest_age_seconds < queue.objective:
         return
     counted = queue_set.counted(queue.name)
-    against = "" if queue.objective == DEFAULT_OBJECTIVE else f", against an objective of {span(queue.objective)}"
-    oldest = f", the oldest for {span(queue.oldest_age_seconds)}{against}. "
-    if counted.line and counted.is_most(counted.line.jobs):
-        yield _held_by_key(queue, counted.line, oldest)
-        return
-    parts: list[str | Counted] = [_jobs(queue.backlog, queue, "backlog", at_least=bool(counted.sampled))]
-    parts.append(f" waiting{oldest}")
-    if queue.growth is None:
-        parts.append("Its workers, its limits or its pause have just changed.")
-    else:
-        parts.append(f"{rate(queue.growth + queue.out_rate)} in and {rate(queue.out_rate)} out a minute.")
-    if queue.limit:
-        parts.append(f" It is limited to {wording.limit(queue.limit)}.")
-    if queue.throttled:
-        parts += " Their keys' limits hold back ", _jobs(queue.throttled, queue, "limit"), "."
+    flooder = counted.flooder
+    if flooder and flooder.name and flooder.wait >= queue.objective:
+        yield _tenant_behind(queue, flooder, flooder.name)
+        if flooder.others_wait < queue.objective:
+            return
+    parts = (
+        _jobs(queue.backlog, queue, "backlog", at_least=bool(counted.sampled)),
+        f" waiting, the oldest for {waited(queue.oldest_age_seconds, queue)}. {_rates(queue)}",
+    )
     headline = f"{queue.name} is behind, and {outlook(queue)}"
     yield Verdict("warning", "slow" if queue.clears_in_seconds else "growing", headline, parts, queue.name)
 
 
-def _held_by_key(queue: QueueInfo, line: Line, oldest: str) -> Verdict:
-    """More workers would not help, so it is told in place of the queue's being behind."""
-    allows = f"The key is limited to {wording.limit(line.limit)}, and" if line.limit else "The key"
+def _tenant_behind(queue: QueueInfo, flooder: Longest, name: Name) -> Verdict:
+    """Tenants take turns, so one's flood delays only itself. The queue is behind only if others wait long too."""
+    others = f"Other jobs have waited for up to {span(flooder.others_wait)}" if flooder.others else "No other job waits"
     parts = (
-        _jobs(queue.backlog, queue, "backlog"),
-        f" waiting{oldest}{allows} holds back {line.jobs:,} of them. More workers would not help.",
+        Counted(count(flooder.jobs, "job"), JobCriteria(queue=queue.name, tenant=name.exact, waiting="backlog")),
+        f" of its own waiting, the oldest for {waited(flooder.wait, queue)}. {others}. {_rates(queue)}",
     )
-    headline = f"The limit of key {line.key} holds back most of {queue.name}"
-    return Verdict("warning", "key_limit", headline, parts, queue.name, subject=line.key, job=line.first)
+    headline = f"Tenant {name.shown} is behind in {queue.name}, and {outlook(queue)}"
+    return Verdict("warning", "tenant_behind", headline, parts, queue.name, subject=name.shown)
+
+
+def _rates(queue: QueueInfo) -> str:
+    limited = f" The queue is limited to {wording.limit(queue.limit)}." if queue.limit else ""
+    if queue.growth is None:
+        return f"Its workers, its limits or its pause have just changed.{limited}"
+    return f"{rate(queue.growth + queue.out_rate)} in and {rate(queue.out_rate)} out a minute.{limited}"
 
 
 def _held_up(queue: QueueInfo, queue_set: QueueSet) -> Iterator[Verdict]:
@@ -137,7 +137,7 @@ def _held_up(queue: QueueInfo, queue_set: QueueSet) -> Iterator[Verdict]:
         parts = (
             _jobs(counted.waiting["held_up"], queue, "held_up"),
             f" waiting, the oldest for {span(age)}. The job whose turn it is in their group is backing off or snoozed,"
-            " has run for over a minute, or is in another queue.",
+            " has run for over a minute, waits for its tenant or key, or is in another queue.",
         )
         yield Verdict("warning", "held_up", f"Jobs in {queue.name} are held up in their groups", parts, queue.name)
 

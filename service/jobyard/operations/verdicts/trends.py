@@ -1,6 +1,7 @@
 """Verdicts about job types that have left their own pasts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from jobyard.operations.criteria import JobCriteria
@@ -31,7 +32,14 @@ def judge_trends(snapshot: Snapshot) -> Iterator[Verdict]:
         else:
             groups.append([trend])
     for first, *others in groups:
-        yield _verdict(first, others, snapshot.now)
+        verdict = _verdict(first, others, snapshot.now)
+        yield replace(verdict, parts=[*verdict.parts, *_flooders(first, snapshot)])
+
+
+def _flooders(trend: Trend, snapshot: Snapshot) -> Iterator[str]:
+    for queue in sorted(trend.queues) if trend.kind == "surge" else ():
+        if (flooder := snapshot.queue_set.counted(queue).flooder) and flooder.name:
+            yield f" Tenant {flooder.name.shown} has most of the backlog of {queue}."
 
 
 def _suffers(queue: QueueInfo, trend: Trend) -> bool:

@@ -27,7 +27,10 @@ CAUSES = (
     "hung",
     "workflows",
     "schedules",
+    "breaker",
     "key_limit",
+    "tenant_limit",
+    "tenant_behind",
     "flagged",
     "held_up",
     "slow",
@@ -35,6 +38,8 @@ CAUSES = (
     "vacuum",
     "dead_letters",
     "paused",
+    "tenant_paused",
+    "key_paused",
 )
 
 
@@ -69,6 +74,12 @@ class Verdict:
     @property
     def detail(self) -> str:
         return "".join(map(str, self.parts))
+
+    @property
+    def scope(self) -> str | None:
+        """`tenant` or `key`, if it is about those."""
+        about = "key" if self.cause == "breaker" else self.cause.partition("_")[0]
+        return about if about in ("tenant", "key") else None
 
     @property
     def counts(self) -> list[Counted]:
