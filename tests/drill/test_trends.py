@@ -153,6 +153,7 @@ async def test_only_a_type_whose_producer_has_stopped_is_named(drill, yard, sql)
     [told] = await drill.judge()
     assert (told["title"], told["queue"]) == ("import has stopped arriving", "default")
 
+    await sql.execute("INSERT INTO jobyard.queue (name) VALUES ('upstream') ON CONFLICT DO NOTHING")
     await sql.execute(
         "INSERT INTO jobyard.pause VALUES ('queue', 'upstream', now() - $1::interval)", seconds(60 * last)
     )
