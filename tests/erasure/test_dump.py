@@ -132,6 +132,7 @@ async def leave_traces(yard, sql, by, own, waiting, flow):
         ("type_failing", "deliver", None, f"The new error is “ValueError: {VALUE} is unknown”."),
         ("type_snoozing", "deliver", None, f"deliver keeps snoozing for key {KEY}"),
         ("key_limit", None, KEY, f"{KEY} holds back 9 jobs"),
+        ("key_limit", None, None, f" waiting. The key {KEY} is limited to 5 a second, and holds back "),
         ("slow", None, None, f"Tenant {NAME} waits"),
         ("slow", None, None, "Another tenant waits"),
     ):

@@ -230,6 +230,12 @@ async def test_the_shell_the_console_and_the_api_ask_first(yard, sql, run, http,
     }
     assert [job.id for job in (await yard.list_jobs()).items] == [sent[-1].id]
 
+    await yard.limit_tenant("gone", weight=2)
+    question = await http.post("/bulk/erase", params={"tenant": "gone", "back": "/tenants?name=gone"})
+    assert "limit, weight and pause are removed" in question.text
+    ended = await http.post("/bulk/start", params=question.url.params)
+    assert (ended.status_code, await sql.fetchval("SELECT count(*) FROM jobyard.job_limit")) == (200, 0)
+
     monkeypatch.setattr(lists, "_ERASE_WITHIN", 0.1)
     await sql.execute("UPDATE jobyard.live_job SET state = 'active', worker_id = 1, claim = 1, claimed_at = now()")
     await sql.execute(

@@ -187,7 +187,7 @@ class Bulk:
             named = ", ".join(map(checks.shown, keys[:5])) + (f" and {len(keys) - 5:,} more" if keys[5:] else "")
             yield f"It removes the limit and the pause of {count(len(keys), 'key')} that no other job has: {named}."
         if self.about.startswith("all jobs with tenant"):
-            yield "The tenant's figures, limit, weight and pause are removed too."
+            yield "The tenant's limit, weight and pause are removed too."
 
     @property
     def outcome(self) -> str:

@@ -35,8 +35,9 @@ BEGIN
             SELECT FROM jsonb_array_elements(i.said) words, LATERAL (
                 SELECT words ->> 'title' UNION ALL SELECT part ->> 'words' FROM jsonb_array_elements(words -> 'parts') part
             ) texts (said)
-            WHERE texts.said ~ word OR (i.cause = 'type_snoozing' AND EXISTS (
-                SELECT FROM unnest(keys) own WHERE strpos(texts.said, ' key ' || own) > 0)))));
+            -- The last two follow the words of verdicts that name a tenant or a key without having it as their subject.
+            WHERE texts.said ~ word OR strpos(texts.said, ' tenant ' || (whose ->> 'tenant') || ' is limited to ') > 0
+               OR substring(texts.said FROM ' key (.+?)(?: is limited to | since release |: |$)') = ANY (keys))));
 
     PERFORM jobyard.erase_audit_words(ARRAY(
         SELECT id FROM jobyard.audit
