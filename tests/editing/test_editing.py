@@ -164,6 +164,29 @@ async def test_a_job_from_http_keeps_its_list_and_gets_its_new_key(http, sql, st
     assert (again["id"], again["args"], (await push(1))["id"] != sent["id"]) == (sent["id"], [{"amount": 2}], True)
 
 
+async def test_a_job_with_checkpoints_gets_other_arguments_only_on_the_operators_word(yard, sql, run, visit):
+    sent = await yard.enqueue(echo.bind(1, "t"))
+    form = await visit(f"/jobs/{sent.id}/edit")
+    await sql.execute("""
+        INSERT INTO jobyard.checkpoint (job_id, number, started_at, name, kind, state, value)
+        SELECT id, 1, now(), 'charge', 'run', 'completed', '1' FROM jobyard.live_job;
+        UPDATE jobyard.live_job SET saved = '7'""")
+    asked = await form.press("Save", args=form.changed('"value": 1', '"value": 2'))
+    assert (asked.status, "run a copy" in asked.problem, 'name="despite_checkpoints"' in asked.text) == (
+        400,
+        True,
+        True,
+    )
+    assert "pass --despite-checkpoints" in (await run("jobs", "edit", sent.id, "--set", "value=3", exits=1)).stderr
+    await run("jobs", "edit", sent.id, "--forget-saved")
+    assert (await yard.get(sent.id)).args["value"] == 1
+
+    await asked.press("Save", despite_checkpoints="on")
+    assert (await yard.get(sent.id)).args["value"] == 2
+    await run("jobs", "edit", sent.id, "--set", "value=3", "--despite-checkpoints")
+    assert ((await yard.get(sent.id)).args["value"], len(await yard.checkpoints(sent.id))) == (3, 1)
+
+
 async def test_unfit_flags_go_and_saved_state_stays_unless_it_is_dropped(yard, sql, run):
     sent = await yard.enqueue(echo.bind([1, 2, 3], "hunter2hunter2").options(flags=["slow"]))
     await sql.execute("UPDATE jobyard.live_job SET flags = flags || '{jobyard-unfit:1}', saved = '7'")

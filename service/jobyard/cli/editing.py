@@ -41,6 +41,7 @@ def _change_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--forget-saved", is_flag=True, help="Drop the state and progress that its attempts have saved.")
 @doubt_flags
 @click.option("--despite-late", is_flag=True, help="Go ahead though an HTTP worker may yet answer for it.")
+@click.option("--despite-checkpoints", is_flag=True, help="Go ahead though it has checkpoints from the old arguments.")
 @despite_flag
 @action_command
 async def edit(

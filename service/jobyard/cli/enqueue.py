@@ -139,7 +139,7 @@ def caution(sentences: Iterable[str]) -> None:
 def overruled(given: dict[str, Any]) -> Iterator[list[str]]:
     """Gives the doubts that `doubt_flags` overrule, and names the flag for any other that is raised."""
     try:
-        despite = [name for name in ("duplicate", "late") if given.get(f"despite_{name}")]
+        despite = [name for name in ("duplicate", "late", "checkpoints") if given.get(f"despite_{name}")]
         yield despite + ["check", "masks"] * given["no_check"]
     except Doubt as doubt:
         flag = "--no-check" if doubt.about == "check" else f"--despite-{doubt.about}"

@@ -21,7 +21,7 @@ from jobyard.unique import Unique
 from jobyard.values import checks, shape_reader
 from jobyard.values.exact_json import Place, name_of
 
-Doubted: TypeAlias = Literal["check", "duplicate", "late"]
+Doubted: TypeAlias = Literal["check", "duplicate", "late", "checkpoints"]
 
 
 class Doubt(InvalidInput):

@@ -110,7 +110,7 @@ async def edit_job(
         keys=(old_keys, keys) if rekeyed else None,
         retry=retry,
         forget=forget,
-        despite=despite,
+        despite=despite if revision.changed else [*despite, "checkpoints"],
         request=request,
         detail={"fields": fields, "forgot": bool(forget and row["saved"]) or None},
     )
@@ -119,6 +119,13 @@ async def edit_job(
             "late",
             "An HTTP worker never answered for an earlier attempt. If that is still running, with the old arguments, "
             "its answer could be taken for the edited job's.",
+        )
+    if outcome == "checkpoints":
+        raise Doubt(
+            "checkpoints",
+            "The job has checkpoints from the old arguments, so it would finish with the new ones what it began with "
+            "the old. To start afresh, end it and run a copy. To do only some steps again, save without a retry, and "
+            "then retry from the first checkpoint that depends on the change.",
         )
     if outcome == "duplicate":
         raise Doubt("duplicate", f"With these arguments it would be a duplicate of job {twin}.", twin)

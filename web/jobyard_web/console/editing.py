@@ -24,7 +24,7 @@ from jobyard.values.instants import parse_instant
 from jobyard.values.parsers import whole_number
 from jobyard_web.console.view import Html, View, question
 
-_DOUBTS = ("check", "duplicate", "late", "callback")
+_DOUBTS = ("check", "duplicate", "late", "checkpoints", "callback")
 _RESENT = "The same form had been sent already, so it was not carried out again."
 _OUTCOMES = {
     "inserted": "Enqueued this job.",

@@ -3,8 +3,9 @@
 -- form of it before and after, with the main one first. `was` is a digest of the arguments that the caller read.
 --
 -- Returns 'edited' or 'retried'. With any other outcome nothing has changed: 'resent'; 'stale'; 'refused', for the
--- job's state or a retry_obstacle; 'late', if an HTTP worker may yet answer for the old arguments; or 'duplicate',
--- with the job that the new key would meet on an enqueue. `despite` may list the last two, and 'callback'.
+-- job's state or a retry_obstacle; 'late', if an HTTP worker may yet answer for the old arguments; 'checkpoints', if
+-- it has any; or 'duplicate', with the job that the new key would meet on an enqueue. `despite` may list the last three,
+-- and 'callback'.
 CREATE FUNCTION jobyard.edit_job(
     wanted json, was bytea, seen timestamptz, old_keys text[], new_keys text[], retry boolean, forget boolean,
     despite text[], request_key text, OUT outcome text, OUT twin uuid)
@@ -34,6 +35,9 @@ BEGIN
         RAISE SQLSTATE 'JY003';
     ELSIF 'late' <> ALL (despite) AND EXISTS (SELECT FROM jobyard.doubtful_attempt WHERE job_id = edit.id) THEN
         outcome := 'late';
+        RAISE SQLSTATE 'JY003';
+    ELSIF 'checkpoints' <> ALL (despite) AND jobyard.has_checkpoints(edit.id) THEN
+        outcome := 'checkpoints';
         RAISE SQLSTATE 'JY003';
     END IF;
 
