@@ -140,6 +140,7 @@ async def test_what_it_calls_runnable_is_claimed_and_what_it_calls_blocked_is_no
     for seed in SEEDS:
         dice = random.Random(seed)
         engine = Yard(sql, dice)
+        await sql.execute("SELECT setseed(0)")  # A claim begins its round of tenants at random.
         for table in ("live_job", "worker", "queue", "job_limit", "rate_use", "pause", "breaker"):
             await sql.execute(f"DELETE FROM jobyard.{table}")
         await yard.enqueue_many([some_step(dice) for _ in range(9)])
