@@ -17,7 +17,7 @@ class Unique:
     """A uniqueness policy. `unique=True` is `Unique()`, and `unique="key"` is `Unique("key")`."""
 
     key: str | None = None
-    """Names the work outright, whatever the job's type. Without it, the type and the next three decide."""
+    """Names the work outright, whatever the job's type. Without it, the type, the tenant and the next three do."""
     _: KW_ONLY
     args: bool | Sequence[str] = True
     """Whether the arguments count, or which ones do."""

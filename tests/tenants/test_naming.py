@@ -1,6 +1,6 @@
 """How a job gets its tenant."""
 
-from jobyard import job
+from jobyard import Unique, job
 from jobyard.schedule.from_file import schedule_from
 from jobyard.settings.config_file import Entry
 from jobyard.store.new_job import describe
@@ -45,3 +45,23 @@ async def test_the_shell_a_copy_and_a_schedule_from_a_file_name_a_tenant(yard, r
 
     entry = Entry({"name": "n", "job": "mail.send", "every": "1h", "options": {"tenant": "Initech"}}, tmp_path)
     assert describe(schedule_from(entry, None).call).tenant == "Initech"
+
+
+async def test_equal_unique_jobs_of_two_tenants_stay_apart_unless_they_share_a_key(yard, run, sql):
+    @job("digest", unique=Unique(on_conflict="append"))
+    async def digest(ctx, user: int, events: list[str]): ...
+
+    for tenant, event in ("acme", "a1"), ("globex", "g1"), (None, "n1"), ("acme", "a2"):
+        await yard.enqueue(digest.bind(7, [event]).options(tenant=tenant))
+    found = {each.tenant: each.args["events"] for each in (await yard.list_jobs()).items}
+    assert found == {"acme": ["a1", "a2"], "globex": ["g1"], None: ["n1"]}
+
+    from_sql = """SELECT jobyard.enqueue('invoice', '{"order": 1}', is_unique => true, tenant => $1)"""
+    acme, globex, again = [await sql.fetchval(from_sql, tenant) for tenant in ("acme", "globex", "acme")]
+    assert acme == again != globex
+    await run("jobs", "edit", str(acme), '{"order": 2}', "--no-check")
+    assert await sql.fetchval(from_sql.replace(": 1", ": 2"), "acme") == acme
+
+    shared = digest.bind(8, []).options(unique="everybody's")
+    await yard.enqueue(shared.options(tenant="acme"))
+    assert (await yard.enqueue(shared.options(tenant="globex"))).duplicate

@@ -43,7 +43,7 @@ class Original:
         stored = read_options(self.row["options"]).get("defaults", {})
         digests = {name: digest for name, digest in stored.items() if not name.endswith(".set")}
         declared = Declaration(newest.name, newest.aliases, newest.parameters, defaults=digests | newest.defaults)
-        options = {"unique": policy, "queue": queue}
+        options = {"unique": policy, "queue": queue, "tenant": self.row["tenant"]}
         if policy.meta:
             options["meta"] = msgspec.json.decode(self.row["meta"] or "{}")
         try:

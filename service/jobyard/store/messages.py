@@ -109,7 +109,7 @@ def _sent(job_id: str, outcome: str) -> Sent:
         case "no_job":
             raise WrongState(
                 "No unfinished job has this call's unique key, so nothing was sent. "
-                "It has finished, or has not been enqueued."
+                "It has finished, has not been enqueued, or has another tenant than this call."
             )
     raise WrongState(
         f"Job {job_id} and at least one more have this call's unique key, so nothing was sent. Send it by id."
