@@ -6,8 +6,10 @@ import dataclasses
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from jobyard import settings
+from jobyard.checkpoint_info import CheckpointInfo
 from jobyard.concurrency.background import run_in_background
 from jobyard.concurrency.blocking import finish
 from jobyard.django import conf
@@ -17,7 +19,8 @@ from jobyard.django.pool import django_pool, opened
 from jobyard.errors import JobyardError
 from jobyard.info import JobInfo
 from jobyard.job import Job
-from jobyard.store.sandbox import all_jobs, shift_clock
+from jobyard.store import sandbox as store
+from jobyard.testing.sandbox import drain_rounds
 from jobyard.values import checks
 from jobyard.worker import Worker
 from jobyard.worker.drains import with_queues_of
@@ -28,21 +31,24 @@ from jobyard.worker.layers import Layers
 def jobs() -> list[JobInfo]:
     """Every job, live or finished, in the order of enqueueing."""
     _require_a_test()
-    return finish(all_jobs(django_pool()))
+    return finish(store.all_jobs(django_pool()))
 
 
 def advance_clock(by: timedelta) -> datetime:
     """Move time on for delays, retries, expiry and schedules, until the test ends. Returns the new time."""
     _require_a_test()
-    return finish(shift_clock(django_pool(), checks.duration(by, "The time to advance by")))
+    return finish(store.shift_clock(django_pool(), checks.duration(by, "The time to advance by")))
 
 
-def drain(worker: Worker | Iterable[Any] | None = None, *, schedules: bool = False) -> list[JobInfo]:
+def drain(
+    worker: Worker | Iterable[Any] | None = None, *, schedules: bool = False, skip_sleeps: bool = False
+) -> list[JobInfo]:
     """Run what is due, and whatever that makes due, and return `jobs()`. A job that fails raises nothing.
 
     It runs the project's worker, unless it is given another or some job types or tasks. It takes jobs from every
     queue, unless the worker given names its `queues`. Only with `schedules` are the worker's schedules registered.
     Inside a transaction, jobs run one at a time in it, and none in a child process.
+    With `skip_sleeps`, each `Context.sleep` ends at once.
     """
     _require_a_test()
     any_queue = not (isinstance(worker, Worker) and "queues" in worker.given)
@@ -51,13 +57,29 @@ def drain(worker: Worker | Iterable[Any] | None = None, *, schedules: bool = Fal
     moved = copy.copy(worker) if isinstance(worker, Worker) else Worker(jobs=map(_job_type, worker))
     moved.configure(conf.url(), schema=settings.SCHEMA.get(), register_schedules=schedules)
     run = _run_in_transaction if conf.connection().in_atomic_block else _run
-    while True:
+    for _ in drain_rounds():
         moved = (any_queue and with_queues_of(jobs(), moved)) or moved
         # In a new context, where `sync_to_async` does not wait for this thread, as in an async test it would.
         contextvars.Context().run(run, copy.copy(moved))
+        woken = skip_sleeps and finish(store.skip_sleeps(django_pool()))
         found = jobs()
-        if not (any_queue and with_queues_of(found, moved)):  # A handler may have enqueued to another.
-            return found
+        if not (woken or (any_queue and with_queues_of(found, moved))):  # A handler may have enqueued to another.
+            break
+    return found
+
+
+def checkpoints(job_id: UUID | str) -> list[CheckpointInfo]:
+    """A job's checkpoints, in order."""
+    from jobyard.operations.checkpoints import all_checkpoints  # It loads SQLAlchemy.
+
+    _require_a_test()
+    return finish(all_checkpoints(django_pool(), job_id))
+
+
+def time_out(job_id: UUID | str, checkpoint: str) -> None:
+    """Let the `receive` that a job waits in time out now. The next `drain` runs the job."""
+    _require_a_test()
+    finish(store.time_out(django_pool(), job_id, checkpoint))
 
 
 def _job_type(given: Any) -> Any:

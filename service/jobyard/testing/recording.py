@@ -13,6 +13,7 @@ from jobyard.security import masking
 from jobyard.store.batch import Batch
 from jobyard.store.connect.database import Pool
 from jobyard.sync_client import SyncClient
+from jobyard.testing import effects
 from jobyard.values import checks
 from jobyard.values.secret_paths import Path, hide
 from jobyard.workflow import Step
@@ -88,6 +89,8 @@ class RecordingClient(_Assertions, Client):
         if batch:
             with batch.sending(self._middleware):
                 self.enqueued.extend(batch.calls)
+            for call in batch.calls:
+                effects.note(f"enqueued {call!r}")
         return batch.results([])
 
     def _open_pool(self) -> Pool:

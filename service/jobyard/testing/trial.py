@@ -1,44 +1,41 @@
 """Test runner for one handler, with no database."""
 
 import asyncio
-import inspect
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from datetime import UTC, datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 
+from jobyard.checkpoint_info import WAIT_NAMES, CheckpointInfo
 from jobyard.concurrency.background import background_loop, run_in_background
-from jobyard.errors import InvalidInput
-from jobyard.info import Progress
+from jobyard.errors import InvalidInput, WrongState
+from jobyard.info import JobInfo, Progress
 from jobyard.job import Call
-from jobyard.retry import DEFAULT
-from jobyard.running import Requests
-from jobyard.security import job_secrets
-from jobyard.security.masking import Masker
-from jobyard.store.new_job import describe, new_ids
+from jobyard.steering import Snooze
+from jobyard.store.messages import Message
+from jobyard.testing.checkpoints import Memory
+from jobyard.testing.replay_check import Course, described
+from jobyard.testing.trial_run import TrialJob, TrialRun, as_json, with_tenant
 from jobyard.values import checks, storable
-from jobyard.values.checkpoints import Earlier, Entry, Kept
-from jobyard.values.enqueueable import Enqueueable
+from jobyard.values.checkpoints import Kept
 from jobyard.worker import Worker
-from jobyard.worker.base_attempt import at_once_if_sync
-from jobyard.worker.checkpoints.caller import Caller, Ending
-from jobyard.worker.checkpoints.replay import Replay
-from jobyard.worker.follow_ups import checked_follow_up
-from jobyard.worker.handler import Handler
+from jobyard.worker.checkpoints.caller import Ending
 from jobyard.worker.layers import Layer, Layers
+from jobyard.worker.outcome import NO_KEY
 from jobyard.workflow import Step
-
-T = TypeVar("T")
 
 
 class Trial:
-    """One attempt at a call. Arguments, state and results pass through JSON, as they do on a worker.
+    """One job, run in memory. Arguments, state, checkpoints and results pass through JSON, as they do on a worker.
 
     Whatever the handler raises, `Snooze` and `Discard` too, comes out of `run`, and the trial still tells
     what happened before that. `worker` lends its middleware, dependencies and retry policy. `deps`, a plain
     value, stands in for its dependencies, and `middleware` goes inside its middleware. Timeouts do not apply.
+
+    With `check_replay`, the handler is replayed at each checkpoint, and `run` raises `UnsafeReplay` if it then takes
+    another path, has an effect that can be seen, or changes what the function `watch` returns.
     """
 
     def __init__(
@@ -51,188 +48,166 @@ class Trial:
         attempt: int = 1,
         saved: object = None,
         parent_results: Sequence[object] = (),
+        check_replay: bool = False,
+        watch: Callable[[], object] | None = None,
     ) -> None:
         if worker and call.type not in worker.program.handlers:
             raise InvalidInput(f"That worker does not run {call.type}. Add it to its jobs.")
+        if watch is not None and not (check_replay and callable(watch)):
+            raise InvalidInput("watch must be a function, such as lambda: mailer.sent, and needs check_replay=True.")
         lent = worker.program.layers if worker else Layers()
         self.result: Any = None
         """What the handler returned, or gave to `complete_in`, as plain JSON data."""
         self.follow_ups: list[Step] = []
         self.progress: list[Progress] = []
-        self.saved: Any = msgspec.json.decode(_json(saved, "saved"))
+        self.saved: Any = msgspec.json.decode(as_json(saved, "saved"))
         """The state that the next attempt would get."""
         self.done_items: list[Any] = []
         """What it gave to `mark_done`."""
         self.completed_in: object = None
         """The connection that it gave to `complete_in`, on which nothing was run."""
-        self._call = call
+        self.waiting_for: list[str] = []
+        """The receives and joins that the handler stopped at. It is empty once the handler has ended."""
+        self._job = TrialJob(call, worker, attempt)
+        self._memory = Memory(as_json(list(parent_results), "parent_results"))
+        self._course = Course(frozenset(), watch=watch) if check_replay else None
+        self._run: TrialRun | None = None
+        self._cancelled = False
         self._layers = Layers(
             (*lent.middleware, *middleware), lent.deps if deps is None else lambda _: nullcontext(deps)
         )
-        self._running = _Running(self, call, worker, attempt, _json(list(parent_results), "parent_results"))
+
+    @classmethod
+    def _replaying(cls, job: JobInfo, checkpoints: list[CheckpointInfo], worker: Worker, **options: Any) -> Self:
+        """A check of a stored job against its own checkpoints. It calls none of their functions."""
+        if job.state != "completed" and job.waits_for not in WAIT_NAMES:
+            raise WrongState(f"Job {job.id} is {job.state}. Only a job that has completed or waits can be replayed.")
+        if job.type not in worker.program.handlers:
+            raise InvalidInput(f"That worker does not run {job.type}. Add it to its jobs.")
+        call = Call(worker.program.handlers[job.type].job, msgspec.json.encode(job.args), {})
+        trial = cls(call, worker=worker, check_replay=True, **options)
+        stored = {"id": job.id, "group_key": job.group, "tags": job.tags, "tenant": job.tenant, "run_at": job.run_at}
+        stored |= {"schedule": job.schedule, "workflow_id": job.workflow_id}
+        trial._job.row = {**trial._job.row, **stored, "attempt": max(job.attempt, 1), "meta": as_json(job.meta, "meta")}
+        trial._job.queue = job.queue
+        trial._memory.load(checkpoints)
+        return trial
+
+    @property
+    def checkpoints(self) -> list[CheckpointInfo]:
+        """In order, as `Client.checkpoints` lists them."""
+        return self._memory.listed()
+
+    @property
+    def joined(self) -> dict[str, Step]:
+        """What it gave to `join`, by the checkpoint's name. None of that is run."""
+        return {name: with_tenant(step, self._job.row["tenant"]) for name, step in self._memory.joined.items()}
+
+    def send(self, name: str, data: object = None) -> Self:
+        """Keep a message for a `receive`. Like the next three, it may come before `run`, or between two of them."""
+        self._memory.messages.append(Message.of(name, data, None))
+        return self
+
+    def time_out(self, checkpoint: str) -> Self:
+        """Let this `receive` time out."""
+        self._memory.timeouts.add(checks.key(checkpoint, "A checkpoint's name"))
+        return self
+
+    def complete_join(self, checkpoint: str, result: object = None) -> Self:
+        """Let this `join` return `result`."""
+        given = Message.of(checkpoint, result, None)
+        self._memory.join_ends[checkpoint] = Kept("completed", given.data, given.secrets)
+        return self
+
+    def fail_join(self, checkpoint: str, message: str = "A joined job has failed.") -> Self:
+        """Let this `join` raise `JobFailed`."""
+        given = Message.of(checkpoint, {"message": message}, None)
+        self._memory.join_ends[checkpoint] = Kept("failed", given.data)
+        return self
 
     async def run(self) -> Self:
-        """A sync handler runs in a thread."""
-        running, handler = self._running, self._call.job.handler
-        running.loop = asyncio.get_running_loop()
-        if self._call.job.is_async:
-            task = running.task = asyncio.create_task(self._layers.around_async(running, handler, self._call.args))
-            self._keep(await task)
-        else:
-            self._keep(await asyncio.to_thread(self._run_plain))
+        """Run the handler until it ends or must wait. Another call replays it, and goes on. Sleeps take no time.
+
+        A sync handler runs in a thread.
+        """
+        loop = asyncio.get_running_loop()
+        if not self._job.call.job.is_async:
+            return await asyncio.to_thread(self._run_plain, loop)
+        for run, endings in self._runs(loop):
+            endings.append(await run.call_async(self._layers))
+            if (task := asyncio.current_task()) and task.cancelling() and run.replay:
+                raise asyncio.CancelledError  # It would be taken for the handler's suspension.
         return self
 
     def run_sync(self) -> Self:
         """A sync handler runs in this thread, so it sees a Django test's transaction."""
-        if self._call.job.is_async:
+        if self._job.call.job.is_async:
             return run_in_background(self.run())
-        with background_loop() as self._running.loop:
-            self._keep(self._run_plain())
-        return self
+        with background_loop() as loop:
+            return self._run_plain(loop)
 
     def cancel(self) -> None:
         """Tell the handler to stop, from any thread: `ctx.cancelled`, its hooks, and a running coroutine's task."""
-        self._running.stop()
+        self._cancelled = True
+        if self._run:
+            self._run.stop()
 
-    def _run_plain(self) -> object:
-        return self._layers.around_sync(self._running, self._call.job.handler, self._call.args, self._running.loop)
+    def _run_plain(self, loop: asyncio.AbstractEventLoop) -> Self:
+        for run, endings in self._runs(loop):
+            endings.append(run.call_sync(self._layers))
+        return self
 
-    def _keep(self, result: object) -> None:
+    def _runs(self, loop: asyncio.AbstractEventLoop) -> Iterator[tuple[TrialRun, list[Ending]]]:
+        """Each run that is needed, with a list to which the caller adds how it ended."""
+        endings: list[Ending] = []
+        while True:
+            course = self._course = self._course and self._course.further()
+            yield (live := self._begin(loop, course)), endings
+            if error := self._end(live, *endings.pop()):
+                raise self._as_on_a_worker(error)
+            if course is None or self._cancelled or self.completed_in is not None:
+                return
+            if self._memory.frozen and (fault := course.strayed_from(self._memory)):
+                raise course.unsafe(self._job.call.type, fault, live.masker)
+
+            scratch = copy.copy(self)
+            scratch.progress, scratch.done_items, scratch.saved = [], [], msgspec.json.decode(live.saved_at_start)
+            self._run = scratch._begin(loop, echo := course.echo())
+            yield self._run, endings
+            error = scratch._end(self._run, *endings.pop())
+            if error and (self._cancelled or not isinstance(error, Exception)):
+                raise error
+            if found := echo.fault(error):
+                raise echo.unsafe(self._job.call.type, found, live.masker) from error
+            if not (course.stopped_at and self.waiting_for):
+                return
+
+    def _begin(self, loop: asyncio.AbstractEventLoop, course: Course | None) -> TrialRun:
+        self.result, self.follow_ups, self.waiting_for, self.completed_in = None, [], [], None
+        run = self._run = TrialRun(self, self._job, self._memory, course, loop)
+        if self._cancelled:
+            run.stop()
+        return run
+
+    def _end(self, run: TrialRun, result: object, error: BaseException | None) -> BaseException | None:
+        """Returns the error, unless that is how the handler was unwound for a wait."""
+        awaited, undecided = run.replay.inner.waits if run.replay else (None, None)
+        if awaited is not None and not isinstance(error, Exception):
+            self.follow_ups, self.waiting_for = [], awaited
+            return None
+        if error is not None:
+            if not isinstance(error, Snooze):
+                self._memory.try_again(undecided or ())
+            return error
         if self.completed_in is None:
             self.result = msgspec.json.decode(str(storable.result_json(result) or "null"))
+        if run.course:
+            run.course.ending = {"result": self.result, "follow_ups": list(map(described, self.follow_ups))}
+        return None
 
-
-class _Requests(Requests):
-    """Stands where the database does."""
-
-    def __init__(self, parent_results: str) -> None:
-        self._parent_results = parent_results
-
-    async def save(self, state: str) -> None:
-        """There is nothing to commit. The trial gets the state when the context sets `saved`."""
-
-    async def parent_results(self) -> tuple[str, str | None]:
-        return self._parent_results, None
-
-    async def read_checkpoints(self) -> dict[str, Earlier]:
-        return {}
-
-    async def write_checkpoint(self, entry: Entry) -> Kept:
-        """A sleep is over at once."""
-        if entry.kind == "receive":
-            raise InvalidInput("A trial has no messages to receive. Run this job in a Sandbox.")
-        return Kept("completed")
-
-    async def start_join(self, name: str, item: Enqueueable) -> Kept:
-        raise InvalidInput("A trial runs no other jobs, so it cannot join any. Run this job in a Sandbox.")
-
-    async def act_on(self, waits: Sequence[str], runs: Sequence[Entry]) -> bool:
-        return True
-
-
-class _Running:
-    """Stands where the worker does, behind the context, and writes to the trial."""
-
-    loop: asyncio.AbstractEventLoop
-    task: "asyncio.Task[object] | None" = None
-    deps: Any = None
-    returned_value: Any = None
-    replay: Replay | None = None
-    has_run = False
-
-    def __init__(self, trial: Trial, call: Call, worker: Worker | None, attempt: int, parent_results: str) -> None:
-        job = describe(call)
-        inherited = (worker.program.handlers[call.type] if worker else Handler(call.job, DEFAULT)).retry
-        self.max_attempts = call.overrides.get("retry", inherited).over(inherited).max_attempts or 1
-        self.queue, self.arguments = job.queue, call.job.arguments
-        self.row: Mapping[str, Any] = {
-            "id": next(new_ids()),
-            "type": job.type,
-            "args": call.encoded_args,
-            "group_key": job.group_key,
-            "tags": job.tags,
-            "tenant": job.tenant,
-            "attempt": checks.integer(attempt, "attempt", 1, self.max_attempts),
-            "run_at": job.run_at or datetime.now(UTC),
-            "schedule": None,
-            "workflow_id": None,
-            "meta": _json(job.meta or {}, "meta"),
-            "options": _json(job.options or {}, "options"),
-        }
-        self.masker = Masker()
-        job_secrets.learn(self.masker, {**self.row, "args": call.encoded_args}, call.job.arguments.secret_paths)
-        self._trial = trial
-        self.requests = _Requests(parent_results)
-        self._hooks: list[Callable[[], object]] = []
-        self._stopped = False
-
-    @property
-    def saved(self) -> str:
-        return _json(self._trial.saved, "saved")
-
-    @saved.setter
-    def saved(self, state: str) -> None:
-        self._trial.saved = msgspec.json.decode(state)
-
-    async def parent_results(self) -> str:
-        return (await self.requests.parent_results())[0]
-
-    @property
-    def handler_task(self) -> "asyncio.Task[object] | None":
-        return self.task
-
-    def checkpoints(self) -> Replay:
-        self.replay = self.replay or Replay(self)
-        return self.replay
-
-    async def call_blocking(self, function: Callable[[], object]) -> Ending:
-        return await asyncio.to_thread(function), None
-
-    async def keep_in(self, conn: object, after: int, run: Entry) -> None:
-        """Nothing is run on the connection."""
-
-    def stop(self) -> None:
-        self._stopped = True
-        self._call_hooks()
-        if (task := self.task) and not task.done():
-            self.loop.call_soon_threadsafe(task.cancel)
-
-    def notice_stop(self) -> bool:
-        return self._stopped
-
-    def note_return(self) -> None:
-        self.task = None
-
-    def note_error(self, error: BaseException) -> None:
-        """The test gets the error whole, with its traceback."""
-
-    def on_stop(self, hook: Callable[[], object]) -> None:
-        self._hooks.append(hook)
-        self._call_hooks()
-
-    def mark_done(self, items: list[bytes]) -> None:
-        self._trial.done_items.extend(map(msgspec.json.decode, items))
-
-    def report(self, progress: str) -> None:
-        self._trial.progress.append(msgspec.json.decode(progress, type=Progress))
-
-    def follow_up(self, item: Enqueueable) -> None:
-        self._trial.follow_ups.append(checked_follow_up(item))
-
-    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return Caller().wait(self.loop, coroutine)
-
-    def complete_in(self, conn: object, result: str | None) -> Coroutine[Any, Any, None]:
-        return at_once_if_sync(conn, self._complete_in(conn, result))
-
-    async def _complete_in(self, conn: object, result: str | None) -> None:
-        self._trial.completed_in, self._trial.result = conn, msgspec.json.decode(result or "null")
-
-    def _call_hooks(self) -> None:
-        while self._stopped and self._hooks:
-            if inspect.iscoroutine(work := self._hooks.pop(0)()):
-                asyncio.run_coroutine_threadsafe(work, self.loop)
-
-
-def _json(value: object, what: str) -> str:
-    return storable.to_json(storable.to_plain(value, what), what).decode()
+    def _as_on_a_worker(self, error: BaseException) -> BaseException:
+        if isinstance(error, Snooze) and error.whole_key and not self._job.call.effective_options.get("limit"):
+            refusal = InvalidInput(NO_KEY)
+            refusal.__cause__ = error
+            return refusal
+        return error

@@ -23,7 +23,7 @@ from jobyard.worker.attempt import Attempt
 
 log = logging.getLogger("jobyard")
 
-_NO_KEY = "Snooze(whole_key=True) pauses the job's limit key, but this job has none. Enqueue it with limit=Limit(key)."
+NO_KEY = "Snooze(whole_key=True) pauses the job's limit key, but this job has none. Enqueue it with limit=Limit(key)."
 
 
 def set_outcome(attempt: Attempt, result: object, error: BaseException | None, address: Address) -> None:
@@ -99,7 +99,7 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
 def _snoozed(attempt: Attempt, snooze: Snooze, address: Address) -> Outcome:
     delay = snooze.delay.total_seconds()
     if snooze.whole_key and "limit" not in attempt.options:
-        failed = Outcome("failed", error=Failure(InvalidInput.__name__, _NO_KEY))
+        failed = Outcome("failed", error=Failure(InvalidInput.__name__, NO_KEY))
         # The retry policy is for the handler's own errors, so its lists must not give the job up for this one.
         number, policy = attempt.row["attempt"], attempt.retry
         if number >= attempt.max_attempts:

@@ -20,9 +20,9 @@ from django.utils import timezone
 import jobyard
 from jobyard import SyncClient, Worker, chain
 from jobyard.django.hooks import Django
-from jobyard.django.testing import advance_clock, drain, jobs
+from jobyard.django.testing import advance_clock, checkpoints, drain, jobs, time_out
 from jobyard.store.connect.database import not_migrated
-from jobyard.testing import Trial
+from jobyard.testing import Trial, UnsafeReplay
 from shop.elsewhere import imported
 from shop.jobs import async_yard, order, order_async, order_exactly_once, order_in_child, yard
 from shop.models import Order
@@ -51,6 +51,27 @@ class EitherKind:
             raise ValueError
         sends = [yard.send(waiter, "approval", idempotency_key="k", conn=conn) for conn in (None, connection)]
         assert [sent.repeated for sent in sends] == [False, True]
+
+    def test_waits_are_skipped_or_timed_out_and_a_write_outside_a_checkpoint_is_found(self):
+        @jobyard.job("reserve")
+        def reserve(ctx, careless: bool = False):
+            if careless:
+                Order.objects.create(item=f"extra {Order.objects.count()}")
+            ctx.wait(ctx.run("order", lambda: Order.objects.create(item=str(ctx.job_id)).pk))
+            ctx.wait(ctx.sleep("cool-off", timedelta(days=1)))
+            with suppress(TimeoutError):
+                return ctx.wait(ctx.receive("approval", timeout=timedelta(days=1)))
+
+        approved, late = (yard.enqueue(reserve.bind()).id for _ in range(2))
+        assert [job.waits_for for job in drain([reserve], skip_sleeps=True)] == ["message"] * 2
+        yard.send(approved, "approval", "yes")
+        time_out(late, "approval")
+        assert [(job.state, job.result) for job in drain([reserve])] == [("completed", "yes"), ("completed", None)]
+        assert [each.state for each in checkpoints(late)] == ["completed", "completed", "timed_out"]
+        Trial(reserve.bind(), check_replay=True, watch=items).send("approval").run_sync()
+        assert len(items()) == 3
+        with self.assertRaisesRegex(UnsafeReplay, "outside any checkpoint"):
+            Trial(reserve.bind(True), check_replay=True, watch=items).run_sync()
 
     def test_a_job_rolls_back_with_its_transaction(self):
         with suppress(ValueError), transaction.atomic():
