@@ -10,6 +10,7 @@ from tests.support import eventually, reaches
 DEAD = "SELECT id FROM jobyard.jobs WHERE dead_letter"
 DAY_CLOSED = "name = 'Close the day' AND state = 'completed'"
 HUNG = "SELECT id FROM jobyard.jobs WHERE type = 'prices.fetch' AND meta IS NOT NULL"
+CHECKOUTS = "SELECT id FROM jobyard.jobs WHERE type = 'order.checkout'"
 PER_ROUND = 13
 
 
@@ -37,6 +38,10 @@ async def test_the_demo_has_failures_to_investigate_and_retrying_mends_each(loca
         assert MASK in page
         assert endpoint.SECRET not in page
 
+        [order, *_] = column(own, f"{CHECKOUTS} AND (args ->> 'parcels') = '5'")
+        await eventually(lambda: page_with(running, "/jobs?message=approval", str(order)))
+        await yard.send(order, "approval")
+
         culprit = kinds["MissingRate"]
         backlog = column(own, f"SELECT id FROM jobyard.jobs WHERE group_key = '{culprit.group}' AND state = 'pending'")
         assert len(backlog) >= 6
@@ -59,6 +64,9 @@ async def test_the_demo_has_failures_to_investigate_and_retrying_mends_each(loca
         await reaches(yard, hung, "cancelled")
         await yard.retry(hung)
         await reaches(yard, hung, "completed")
+
+        assert (await reaches(yard, order, "completed")).result == "shipped"
+        await eventually(lambda: column(own, f"{CHECKOUTS} AND result::text = '\"refunded\"'"))
 
     story = column(own, "SELECT type FROM jobyard.jobs WHERE 'order:4711' = ANY (tags) ORDER BY 1")
     assert story == ["ledger.post", "order.fulfil", "webhook.deliver", "webhook.deliver"]

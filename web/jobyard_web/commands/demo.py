@@ -19,7 +19,7 @@ _POSTGRES = {"fsync": "off", "shared_buffers": "32MB", "min_wal_size": "32MB", "
 _RETENTION = timedelta(hours=1)
 _GREETING = (
     "Sample jobs are running, and some fail on purpose. Find the dead letters and the locked group, and retry them.\n"
-    "One job has hung: see where it waits. The day of history is made up.\n"
+    "One job has hung: see where it waits. Two orders wait for your approval. The day of history is made up.\n"
     "Ctrl-C stops everything and removes the data."
 )
 

@@ -10,6 +10,7 @@ from datetime import timedelta
 from jobyard import Worker, cron, every
 from jobyard_web.demo import (
     books,
+    checkouts,
     database,
     ledger,
     load,
@@ -27,6 +28,9 @@ worker = Worker(
         load.traffic,
         load.incidents,
         orders.fulfil,
+        checkouts.checkout,
+        checkouts.review,
+        checkouts.ship,
         webhooks.deliver,
         ledger.post,
         ledger.trim,

@@ -5,13 +5,27 @@ from contextlib import closing, suppress
 from datetime import timedelta
 
 from jobyard import Call, Context, NotFound, Retry, Unique, Workflow, WrongState, job
-from jobyard_web.demo import books, ledger, newsletters, orders, partners, prices, reports, statements, webhooks
+from jobyard_web.demo import (
+    books,
+    checkouts,
+    ledger,
+    newsletters,
+    orders,
+    partners,
+    prices,
+    reports,
+    statements,
+    webhooks,
+)
 from jobyard_web.demo.database import client, connection
 from jobyard_web.demo.faults import perishable
 
 # A story takes part by having one of these functions, and being listed.
-_TRAFFIC = [it.traffic for it in (orders, webhooks, ledger, statements, reports, prices, books, newsletters, partners)]
-_INCIDENTS = [it.incidents for it in (webhooks, ledger, reports, books, newsletters, partners)]
+_TRAFFIC = [
+    it.traffic
+    for it in (orders, checkouts, webhooks, ledger, statements, reports, prices, books, newsletters, partners)
+]
+_INCIDENTS = [it.incidents for it in (webhooks, ledger, reports, books, newsletters, partners, checkouts)]
 
 _ROUND = timedelta(minutes=15)
 _STAGED_DEAD_LETTERS = "SELECT id FROM jobyard.jobs WHERE dead_letter AND meta ? 'demo_fault'"
