@@ -8,10 +8,11 @@ from pathlib import Path
 from statistics import median
 
 from jobyard.processes.local_postgres import PrivateCluster
+from tests.bench import scenarios, waits
 from tests.bench.chart import bars
-from tests.bench.scenarios import SCENARIOS
 from tests.bench.track import SETTINGS, Track
 
+SCENARIOS = [*scenarios.SCENARIOS, *waits.SCENARIOS]
 OWN_PROGRAMS = ("http", "console", "migration")
 NAMES = [*(scenario.name for scenario in SCENARIOS), *OWN_PROGRAMS]
 

@@ -23,7 +23,8 @@ class Stopwatch:
         if not self.left:
             self._all_started.set()
 
-    async def rate(self, url, finished_sql):
+    async def rate(self, url, finished_sql, kept=None):
+        """`kept` is a query and its answer, which show afterwards that all the work was stored."""
         connection = await open_sql(url)
         finished = await connection.prepare(finished_sql)
         await self._all_started.wait()
@@ -32,6 +33,7 @@ class Stopwatch:
             if await finished.fetchval():
                 break
             await asyncio.sleep(0.002)
+        assert not kept or await connection.fetchval(kept[0]) == kept[1], "some work was not stored"
         await connection.close()
         assert self.left == 0, "a job ran twice"
         return {"rate": self.count / (asked - self.began)}
