@@ -5,11 +5,11 @@ from functools import partial
 from tests.bench.scenarios import Scenario, draining, times
 from tests.support.servers import run
 
-# Sync or async, workflows at once, seconds between polls, and connections.
+# Sync or async, workflows at once, seconds between polls, and connections. The last are its defaults.
 DBOS_SETTINGS = [
     (sync, batch, poll, pool)
     for sync in (True, False)
-    for batch, poll, pool in ((4, 0.005, 5), (20, 0.02, 20), (200, 0.02, 5), (200, 0.1, 50))
+    for batch, poll, pool in ((4, 0.005, 5), (20, 0.02, 20), (200, 0.02, 20), (200, 0.1, 50), (None, 1, 20))
 ]
 # Half of them sleep, and half await a message with a timeout. Each has kept one result.
 WAITING = """
@@ -43,11 +43,11 @@ def wake_behind(waiting, count, track):
 SCENARIOS = [
     Scenario(
         "checkpoints",
-        "Drain jobs with three checkpoints: 30,000, or 1,000 for DBOS",
+        "Drain jobs with three checkpoints: 30,000, or 600 for DBOS",
         {f"jobyard @{batch}": draining("jobyard_waits", 30_000, batch=batch) for batch in (100, 200, 1000)}
         | {
             f"dbos @{'sync' if sync else 'async'} {batch} {poll} {pool}": draining(
-                "dbos", 1000, batch=batch, sync=sync, poll=poll, pool=pool
+                "dbos", 600, batch=batch, sync=sync, poll=poll, pool=pool
             )
             for sync, batch, poll, pool in DBOS_SETTINGS
         },
