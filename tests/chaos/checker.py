@@ -3,18 +3,28 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
-from tests.chaos.faults import Fault
-from tests.chaos.jobs import NARROW, PACED, QUEUE
+from tests.chaos import tenant_checks, waiting_checks
+from tests.chaos.faults import GIVEN_UP, ON_A_WORKER, Fault, Pause
+from tests.chaos.jobs import NARROW, PACED, QUEUE, TENANT
 from tests.chaos.load import MEMBERS, Load
-from tests.chaos.record import Run
+from tests.chaos.record import Note, Run
 
-GIVEN_UP = ("freeze", "cut_off")
-ON_A_WORKER = ("kill", "terminate", *GIVEN_UP)
+THAT_WAIT = ("order", "inbox", "reserve")
 # An HTTP worker has a lease per job, which runs out while its way to the database is broken.
 ON_THE_WAY = ("crash_database", "fail_over", "drop", "lose_replies")
 JUST_THAWED = 1.0
 CLOCKS_AGREE = 0.99  # The record's clock and the database's may tick at slightly different rates.
+
+
+class Claim(NamedTuple):
+    name: str
+    tenant: str | None
+    key: str | None
+    began: float
+    """When its statement began."""
+    at: float
 
 
 @dataclass
@@ -30,6 +40,19 @@ class Evidence:
     effects: Counter
     totals: dict[str, tuple[float, float]]
     """What the console shows, and the truth."""
+    notes: dict[str, dict[str, list[Note]]]
+    claims: list[Claim]
+    """Those of the queue that tenants share, in order."""
+    pauses: list[Pause]
+    waiting: dict[str, str]
+    """By id, what each job that is still suspended waits for."""
+    open_breakers: set[str]
+
+    def completed(self, job_id):
+        return self.jobs.get(job_id, (None, None))[0] == "completed"
+
+    def left(self, job_id):
+        return job_id in self.jobs and self.jobs[job_id][0] not in ("completed", "cancelled")
 
     def by_subject(self, kind):
         """The runs of the jobs named `kind/subject/...`, oldest first."""
@@ -75,10 +98,17 @@ def nothing_rolled_back_ran(e):
     return (f"{runs[0].name} was rolled back" for runs in e.runs.values() if runs[0].name in e.load.rolled_back)
 
 
+def waited(run):
+    """A wait cancels its handler. The checks of checkpoints judge what the next run repeats."""
+    return run.ending == "stopped" and run.kind in THAT_WAIT
+
+
 def repeats_are_explained(e):
     for runs in e.runs.values():
         for first, second in pairwise(runs):
             if first.ending == "raised" or e.hit(first, ON_A_WORKER, second.start) or e.zombie(second, second.start):
+                continue
+            if waited(first):
                 continue
             outage = any(
                 f.kind in ON_THE_WAY and f.start <= second.start and first.start <= f.end + 8 for f in e.faults
@@ -98,7 +128,7 @@ def outcomes_are_fenced(e):
 
 def effects_happen_once(e):
     paid = {runs[0].name for subject, runs in e.by_subject("pay").items() if any(map(e.accepted, runs))}
-    for name in paid | e.effects.keys():
+    for name in paid | {name for name in e.effects if name.startswith("pay/")}:
         if e.effects[name] != (name in paid):
             yield f"{name} has {e.effects[name]} effects, and is {'' if name in paid else 'not '}completed"
 
@@ -143,7 +173,7 @@ def appended_items_arrive(e):
 
 def _under_limits(e):
     """Each limit with the runs that it counts. A worker that was given up may run a job beyond it."""
-    for limit in (NARROW, PACED, QUEUE):
+    for limit in (NARROW, PACED, QUEUE, TENANT):
         for subject, runs in e.by_subject(limit.key).items():
             yield f"{limit.key}/{subject}", limit, [run for run in runs if not e.zombie(run, run.end or float("inf"))]
 
@@ -204,6 +234,8 @@ CHECKS = (
     concurrency_limits_hold,
     rate_limits_hold,
     ticks_and_callbacks_are_made_once,
+    *tenant_checks.CHECKS,
+    *waiting_checks.CHECKS,
     nothing_is_left,
     the_console_tells_the_truth,
 )

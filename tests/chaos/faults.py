@@ -4,12 +4,15 @@ import asyncio
 import signal
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import count
-from time import monotonic
+from time import monotonic, time
+from typing import NamedTuple
 
-from jobyard import DatabaseUnavailable, NotFound, WrongState
+from jobyard import NotFound, WrongState
 from tests.chaos import jobs
 from tests.chaos.rig import LEASE, WORKERS
+from tests.chaos.transactions import insisting
 from tests.support import eventually
 
 WEIGHTS = {
@@ -24,8 +27,11 @@ WEIGHTS = {
     "lose_replies": 8,
     "fail_statements": 4,
     "block_loop": 2,
-    "operate": 5,
+    "operate": 4,
+    "pause": 3,
 }
+GIVEN_UP = ("freeze", "cut_off")
+ON_A_WORKER = ("kill", "terminate", *GIVEN_UP)
 
 
 @dataclass
@@ -36,11 +42,20 @@ class Fault:
     end: float = float("inf")
 
 
+class Pause(NamedTuple):
+    """When a tenant or a key was surely paused, on the database's clock."""
+
+    name: str
+    start: float
+    end: float
+
+
 class Faults:
     def __init__(self, rig, load, yard, chance):
         self.log = []
         self.cancelled = set()
         self.recoveries = []
+        self.pauses = []
         self._rig, self._load, self._yard, self._chance = rig, load, yard, chance
         self._numbers = count()
 
@@ -134,13 +149,30 @@ class Faults:
                 await self._cancel(job_id)
             await self.retry_dead_letters()
 
+    async def pause(self):
+        """The operator resumes the tenant, and lets the key's pause run out. Both get new jobs meanwhile."""
+        with self._noting("pause"):
+            await insisting(lambda: self._yard.pause_tenant("flooder"))
+            paused_at = time()
+            await insisting(lambda: self._yard.pause_key(jobs.LINE.key, duration=timedelta(seconds=1.5)))
+            self.pauses.append(Pause(jobs.LINE.key, time(), paused_at + 1.5))
+            await self._load.send([*self._load.flood(in_line=False), *self._load.flood(in_line=True)])
+            await asyncio.sleep(0.7)
+            self.pauses.append(Pause("flooder", paused_at, time()))
+            await insisting(lambda: self._yard.resume_tenant("flooder"))
+
     async def retry_dead_letters(self):
+        """A jammed parcel's retry is refused once its order may have been refunded. Then the operator deletes it."""
         for job_id in await self._ids("discarded"):
-            with suppress(WrongState):
-                await insisting(lambda job_id=job_id: self._yard.retry(job_id))
+            with suppress(WrongState, NotFound):
+                try:
+                    await insisting(lambda job_id=job_id: self._yard.retry(job_id))
+                except WrongState:
+                    await insisting(lambda job_id=job_id: self._yard.delete(job_id))
 
     def _ids(self, state):
-        sql = "SELECT ARRAY(SELECT id FROM jobyard.live_job WHERE state = $1 AND workflow_id IS NULL LIMIT $2)"
+        sql = """SELECT ARRAY(SELECT id FROM jobyard.live_job
+                              WHERE state = $1 AND (workflow_id IS NULL OR state = 'discarded') LIMIT $2)"""
         return insisting(lambda: self._yard._pool.value(sql, state, 10 if state == "active" else 1000))
 
     async def _cancel(self, job_id):
@@ -192,13 +224,3 @@ class Faults:
         self.log.append(fault := Fault(kind, None if slot is None else self._rig.workers[slot].pid, monotonic()))
         yield
         fault.end = monotonic()
-
-
-async def insisting(action):
-    """An operator's action, repeated until the database answers."""
-    for _ in range(300):
-        with suppress(DatabaseUnavailable, TimeoutError):
-            async with asyncio.timeout(3):
-                return await action()
-        await asyncio.sleep(0.1)
-    raise AssertionError("The database did not come back.")

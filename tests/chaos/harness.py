@@ -9,11 +9,12 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobyard import Client
-from tests.chaos.checker import Evidence
-from tests.chaos.faults import WEIGHTS, Faults, insisting
+from tests.chaos.checker import Claim, Evidence
+from tests.chaos.faults import WEIGHTS, Faults
 from tests.chaos.load import Load
-from tests.chaos.record import read_runs
+from tests.chaos.record import read_notes, read_runs
 from tests.chaos.rig import LEASE, Rig
+from tests.chaos.transactions import insisting
 from tests.support import servers
 from tests.support.sql import open_sql
 
@@ -43,15 +44,17 @@ async def run(folder, *, seed, jobs, plan, sabotage=None, patience=15 * LEASE, s
                 await asyncio.sleep(0.3)
                 await getattr(faults, kind)()
             say(f"{done:4} {kind:15} {load.size:10,} jobs")
+        await load.customers.finish()
         await insisting(lambda: yard.schedules.pause("tick"))
         await _settle(yard, faults, patience)
         return await _gather(rig, load, faults), faults.recoveries
 
 
 async def _settle(yard, faults, patience):
-    """Until no job is unfinished, or their number has stood still for `patience` seconds."""
+    """Until no job is unfinished and no breaker open, or their number has stood still for `patience` seconds."""
     unfinished = """SELECT (SELECT count(*) FROM jobyard.live_job)
-                         + (SELECT count(*) FROM jobyard.workflow WHERE finished_at IS NULL)"""
+                         + (SELECT count(*) FROM jobyard.workflow WHERE finished_at IS NULL)
+                         + (SELECT count(*) FROM jobyard.breaker WHERE opened_at IS NOT NULL)"""
     last, moved_at = None, monotonic()
     while (left := await insisting(lambda: yard._pool.value(unfinished))) and monotonic() < moved_at + patience:
         if left != last:
@@ -71,9 +74,18 @@ async def _gather(rig, load, faults):
         totals |= await _gauges(rig.web_url, states)
         workflows = dict(await sql.fetch("SELECT id::text, state FROM jobyard.workflow"))
         effects = Counter(name for (name,) in await sql.fetch("SELECT name FROM effect"))
+        claims = await sql.fetch("SELECT name, tenant, key, began, at FROM claimed ORDER BY began, claim")
+        waiting = await sql.fetch(
+            "SELECT id::text, waits_for FROM jobyard.live_job WHERE waits_for IN ('message', 'sleep', 'join')"
+        )
+        open_breakers = await sql.fetchval("SELECT ARRAY(SELECT key FROM jobyard.breaker WHERE opened_at IS NOT NULL)")
     finally:
         await sql.close()
-    return Evidence(load, faults.log, faults.cancelled, read_runs(rig.folder), jobs, workflows, effects, totals)
+    return Evidence(
+        *(load, faults.log, faults.cancelled | load.customers.cancelled, read_runs(rig.folder)),
+        *(jobs, workflows, effects, totals, read_notes(rig.folder)),
+        *([Claim(*row) for row in claims], faults.pauses, dict(waiting), set(open_breakers)),
+    )
 
 
 async def _gauges(url, states):

@@ -6,18 +6,23 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-import asyncpg
-
 from jobyard import Discard, Limit, Retry, Unique, Worker, cron, job
 from tests.chaos.record import recorded
+from tests.chaos.transactions import own_transaction
+from tests.chaos.waiting_jobs import inbox, order, reserve, ship
 
 TARGET = "tests.chaos.jobs:worker"
 PATIENT = Retry(max_attempts=1000, backoff=[timedelta(milliseconds=100)])
-STRICTER = ("REPEATABLE READ", "SERIALIZABLE")
 NARROW = Limit("narrow", concurrency=2)
 # A start lags behind its claim. A concurrency bounds how many can, so that a rate is checked with no guess at the lag.
 PACED = Limit("paced", concurrency=2, rate=5)
 QUEUE = Limit("limited", concurrency=3, rate=10, per=timedelta(milliseconds=250))
+TENANT = Limit("metered", concurrency=2, rate=8, per=timedelta(milliseconds=250))
+SHARED = "shared"  # the queue that a tenant floods
+FLOOD = 60
+LINE = Limit("line", concurrency=5)  # a key that a tenant floods
+HOOK = Limit("hook", concurrency=2, break_after=3)
+FAILING_CALLS = HOOK.break_after + HOOK.concurrency - 1
 
 
 @job("work")
@@ -47,16 +52,19 @@ async def gather(ctx, key: int, items: list[str]):
 @job("pay")
 async def pay(ctx, name: str, isolation: str):
     with recorded(ctx.job_id, name) as mark:
-        async with asyncio.timeout(3):
-            connection = await asyncpg.connect(os.environ["JOBYARD_DATABASE_URL"])
-            try:
-                await connection.execute(f"BEGIN ISOLATION LEVEL {isolation}")
-                await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '3s'")
-                await connection.execute("INSERT INTO effect VALUES ($1)", name)
-                await ctx.complete_in(connection, mark)
-                await connection.execute("COMMIT")
-            finally:
-                connection.terminate()
+        async with own_transaction(isolation) as connection:
+            await connection.execute("INSERT INTO effect VALUES ($1)", name)
+            await ctx.complete_in(connection, mark)
+
+
+@job("deliver")
+async def deliver(ctx, name: str):
+    """Its endpoint is a file, which fails its first calls and then recovers."""
+    with recorded(ctx.job_id, name) as mark, Path(f"endpoint-{name.split('/')[1]}").open("ab", buffering=0) as calls:
+        calls.write(b".")
+        if calls.tell() <= FAILING_CALLS:
+            raise ConnectionError
+        return mark
 
 
 @job("tick")
@@ -83,8 +91,8 @@ def linger(ctx, name: str, gate: str):
 
 
 worker = Worker(
-    jobs=[work, needs_operator, gather, pay, tick, block_loop, linger],
-    queues=["default", "other", QUEUE.key],
+    jobs=[work, needs_operator, gather, pay, deliver, tick, block_loop, linger, order, ship, inbox, reserve],
+    queues={"default": None, "other": None, QUEUE.key: None, SHARED: 3},
     schedules=[cron("tick", "* * * * * *", tick.bind(), overlap="allow")],
     retry=PATIENT,
     concurrency=50,

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from itertools import count
@@ -12,8 +12,23 @@ import asyncpg
 from jobyard import DatabaseError, DatabaseUnavailable, Unique, batch, chain
 from jobyard.store.connect.dialler import DRIVER_ERRORS
 from tests.chaos import http_worker
-from tests.chaos.jobs import NARROW, PACED, QUEUE, STRICTER, gather, needs_operator, pay, work
-from tests.chaos.rig import MADE_TO_FAIL
+from tests.chaos.customers import Customers
+from tests.chaos.jobs import (
+    FLOOD,
+    HOOK,
+    LINE,
+    NARROW,
+    PACED,
+    QUEUE,
+    SHARED,
+    TENANT,
+    deliver,
+    gather,
+    needs_operator,
+    pay,
+    work,
+)
+from tests.chaos.transactions import ISOLATIONS, MADE_TO_FAIL, STRICTER, own_connection
 
 GROUPS = 200
 MEMBERS = 5
@@ -37,6 +52,7 @@ class Load:
         self.refused = self.conflicts = 0
         """How many enqueues the database refused, and how many transactions had a serialization failure."""
         self.recent = deque(maxlen=200)
+        self.customers = Customers(yard, url, chance, self.acknowledged)
         self._yard, self._url, self._chance = yard, url, chance
         self._numbers, self._batches = count(), count()
 
@@ -48,9 +64,10 @@ class Load:
         while self.size < size:
             burst, since_burst = divmod(next(self._batches), _BURST_EVERY)
             if not since_burst:
-                await self.send(self._limited_calls(burst))
+                self.customers.start(burst)
+                await self.send([*self._limited_calls(burst), *self._hooks(burst), *self.flood(in_line=burst % 2)])
                 await asyncio.gather(*(self._send_strictly(burst, isolation) for isolation in STRICTER))
-            calls = [self._call() for _ in range(100)]
+            calls = [self._call(with_tenants=burst % 4 == 0) for _ in range(100)]
             if self._chance.random() < 0.05:
                 await self._roll_back(calls)
             else:
@@ -81,7 +98,7 @@ class Load:
     async def _roll_back(self, calls):
         self.rolled_back.update(call.args["name"] for call in calls)
         with suppress(*DRIVER_ERRORS):
-            async with self._connection() as connection:
+            async with own_connection(self._url) as connection:
                 await connection.execute("BEGIN")
                 await self._yard.enqueue_many(calls, conn=connection)
                 await connection.execute("ROLLBACK")
@@ -90,7 +107,7 @@ class Load:
         """One of two rivals for the same unique keys. It repeats a transaction that has a serialization failure."""
         once = work.bind(f"once/{burst}").options(unique=Unique(period=timedelta(days=1)))
         with suppress(*DRIVER_ERRORS):
-            async with self._connection() as connection:
+            async with own_connection(self._url) as connection:
                 while True:
                     item = f"item-{next(self._numbers)}"
                     self.rolled_back.add(item)
@@ -108,15 +125,6 @@ class Load:
                 self.once[str(burst)].add(str(sent[0].id))
                 self.items[item] = str(sent[1].id)
 
-    @asynccontextmanager
-    async def _connection(self):
-        async with asyncio.timeout(5):
-            connection = await asyncpg.connect(self._url, server_settings={"idle_in_transaction_session_timeout": "2s"})
-            try:
-                yield connection
-            finally:
-                connection.terminate()
-
     def _limited_calls(self, burst):
         """Enough at once to reach each limit. `narrow` spans two queues, and has jobs that carry no figures."""
         calls = []
@@ -130,21 +138,37 @@ class Load:
                 ),
                 work.bind(f"paced/{key}/{n}", 0, fails_first).options(limit=paced),
                 work.bind(f"limited/queue/{n}", 0.02, fails_first).options(queue=QUEUE.key),
+                work.bind(f"metered/tenant/{n}", 0.02, fails_first).options(
+                    tenant=TENANT.key, queue=self._chance.choice([SHARED, "other"])
+                ),
             ]
         return calls
 
-    def _call(self):
+    def _hooks(self, burst):
+        limit = replace(HOOK, key=f"{HOOK.key}-{burst}")
+        return [deliver.bind(f"hook/{burst}/{n}").options(limit=limit) for n in range(_BURST // 2)]
+
+    def flood(self, *, in_line):
+        """One tenant's many jobs, and behind them one job of each small tenant."""
+        number, options = next(self._numbers), {"queue": SHARED, "limit": LINE if in_line else None}
+        return [
+            *(work.bind(f"flood/{number}/{n}", 0.005).options(tenant="flooder", **options) for n in range(FLOOD)),
+            *(work.bind(f"small/{number}/{n}").options(tenant=f"small-{n}", **options) for n in range(3)),
+        ]
+
+    def _call(self, with_tenants):
         n, draw = next(self._numbers), self._chance.random()
         if draw < 0.12:
             group = self._chance.randrange(GROUPS)
             name = f"group/{group}/{n}"
             call = needs_operator.bind(name) if draw < 0.0005 else work.bind(name, 0.005, draw < 0.002)
-            return call.options(group=str(group), lock_on_failure=True)
+            tenant = f"shop-{n % 5}" if with_tenants else None
+            return call.options(group=str(group), lock_on_failure=True, tenant=tenant)
         if draw < 0.14:
             key = self._chance.randrange(20)
             return work.bind(f"unique/{key}/{n}", 0.005).options(unique=str(key))
         if draw < 0.145:
-            return pay.bind(f"pay/{n}", self._chance.choice(["READ COMMITTED", *STRICTER]))
+            return pay.bind(f"pay/{n}", self._chance.choice(ISOLATIONS))
         if draw < 0.155:
             return work.bind(f"http/{n}").options(queue=http_worker.QUEUE)
         if draw < 0.156:

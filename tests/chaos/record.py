@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
+from typing import NamedTuple
 
 _serials = count()
 
 
 @cache
-def _file():
-    return os.open(f"runs-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+def _file(kind="runs"):
+    return os.open(f"{kind}-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
 @contextmanager
@@ -32,6 +33,32 @@ def recorded(job_id, name):
         os.write(_file(), f"{time.monotonic()} {serial} {ending}\n".encode())
 
 
+def note(job_id, what, value=None):
+    """Notes something that a handler did or was given. Returns the value, which by default is a new mark."""
+    value = value or f"{os.getpid()}.{next(_serials)}"
+    os.write(_file("notes"), f"{time.monotonic()} {job_id} {what} {value}\n".encode())
+    return value
+
+
+class Note(NamedTuple):
+    start: float
+    pid: int
+    value: str
+
+
+def read_notes(folder):
+    """By job id, and then by what was noted, oldest first."""
+    lines = [
+        (float(at), int(path.name[6:]), *rest)
+        for path in folder.glob("notes-*")
+        for at, *rest in map(str.split, path.read_text().split("\n")[:-1])
+    ]
+    by_job = defaultdict(lambda: defaultdict(list))
+    for at, pid, job_id, what, value in sorted(lines):
+        by_job[job_id][what].append(Note(at, pid, value))
+    return by_job
+
+
 @dataclass(slots=True)
 class Run:
     job_id: str
@@ -41,6 +68,10 @@ class Run:
     start: float
     end: float | None = None
     ending: str | None = None
+
+    @property
+    def kind(self):
+        return self.name.partition("/")[0]
 
 
 def read_runs(folder):

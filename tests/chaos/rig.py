@@ -13,6 +13,7 @@ from itertools import count
 from jobyard import Client, migrate
 from jobyard.processes.local_postgres import PrivateCluster
 from tests.chaos import jobs
+from tests.chaos.transactions import MADE_TO_FAIL
 from tests.support import free_port, servers
 from tests.support.invariants import INVARIANTS
 from tests.support.processes import ROOT, Process
@@ -21,7 +22,6 @@ from tests.support.proxy import Proxy
 WORKERS = 4
 LEASE = 4
 SETTINGS = {"shared_buffers": "256MB", "max_wal_size": "512MB", "wal_keep_size": "256MB", "max_connections": "300"}
-MADE_TO_FAIL = "This statement was made to fail"
 # While `failing` is 1, a write in four fails: by a timeout, a conflict, a deadlock or a full disk.
 # It is a sequence because those are outside transactions, so it adds no conflict of its own.
 _FAILING_WRITES = f"""
@@ -41,6 +41,18 @@ _FAILING_WRITES = f"""
     WHEN (pg_sequence_last_value('failing') = 1) EXECUTE FUNCTION fail_some();
     CREATE TRIGGER fail_some BEFORE UPDATE ON jobyard.worker
     WHEN (pg_sequence_last_value('failing') = 1) EXECUTE FUNCTION fail_some()"""
+_CLAIMS = f"""
+    CREATE TABLE claimed (name text, tenant text, key text, began float8, at float8, claim bigint);
+    CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO public.claimed VALUES (
+            NEW.args ->> 'name', NEW.tenant, NEW.limit_key,
+            date_part('epoch', now()), date_part('epoch', clock_timestamp()), NEW.claim);
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER note_claim AFTER UPDATE OF worker_id ON jobyard.live_job FOR EACH ROW
+    WHEN (NEW.queue = '{jobs.SHARED}' AND NEW.state = 'active' AND OLD.state <> 'active')
+    EXECUTE FUNCTION note_claim()"""
 
 
 class Rig:
@@ -56,7 +68,9 @@ class Rig:
         async with self._stack as stack:
             self.primary = stack.enter_context(PrivateCluster(self.folder / "postgres", settings=SETTINGS))
             await migrate(self.primary.url)
-            servers.run(self.primary.url, f"CREATE TABLE effect (name text); {INVARIANTS}; {_FAILING_WRITES}")
+            servers.run(
+                self.primary.url, f"CREATE TABLE effect (name text); {INVARIANTS}; {_FAILING_WRITES}; {_CLAIMS}"
+            )
             self.proxies = [await stack.enter_async_context(Proxy(self.primary.url)) for _ in range(WORKERS + 2)]
             *self.worker_proxies, self.web_proxy, self.client_proxy = self.proxies
             self._stack = stack.pop_all()
@@ -67,8 +81,8 @@ class Rig:
 
     async def start_everything(self):
         async with Client(self.primary.url) as yard:
-            limit = jobs.QUEUE
-            await yard.limit_queue(limit.key, concurrency=limit.concurrency, rate=limit.rate, per=limit.per)
+            for set_limit, limit in ((yard.limit_queue, jobs.QUEUE), (yard.limit_tenant, jobs.TENANT)):
+                await set_limit(limit.key, concurrency=limit.concurrency, rate=limit.rate, per=limit.per)
         port = free_port()
         self.web_url = f"http://127.0.0.1:{port}"
         web = self._spawn(self.web_proxy, "web", f"--port={port}")

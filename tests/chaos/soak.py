@@ -1,4 +1,4 @@
-"""Steady mixed work with no faults: `make soak`. It fails if memory, connections or the live table grow."""
+"""Steady mixed work with no faults: `make soak`. It fails if memory, connections or the engine's tables grow."""
 
 import argparse
 import asyncio
@@ -17,10 +17,14 @@ from tests.chaos.load import Load
 from tests.chaos.rig import Rig
 
 # For each measure, by how much the last quarter's median may exceed the second's: a share, and an amount.
-ALLOWED = {"worker MB": (0.05, 1), "connections": (0.1, 2), "live table MB": (0.25, 1)}
+# Passing rows are waits, wake-ups, breakers and pauses.
+ALLOWED = {"worker MB": (0.05, 1), "connections": (0.1, 2), "live table MB": (0.25, 1), "passing rows": (0.5, 30)}
 _DATABASE = """
     SELECT (SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'jobyard %'),
-           pg_total_relation_size('jobyard.live_job') / 1e6::float8"""
+           pg_total_relation_size('jobyard.live_job') / 1e6::float8,
+           (SELECT count(*) FROM jobyard.checkpoint WHERE awaited) + (SELECT count(*) FROM jobyard.job_wakeup)
+           + (SELECT count(*) FROM jobyard.limit_wakeup) + (SELECT count(*) FROM jobyard.breaker)
+           + (SELECT count(*) FROM jobyard.pause)"""
 
 
 def resident_megabytes(pid):
@@ -41,7 +45,10 @@ async def soak(folder, minutes, rate):
             if elapsed > len(samples) * 5:
                 memory = max(resident_megabytes(worker.pid) for worker in rig.workers)
                 samples.append((memory, *(await yard._pool.fetch(_DATABASE))[0]))
+                if len(samples) % 6 == 0:
+                    await operator.pause()
             await asyncio.sleep(0.2)
+        await load.customers.finish()
     return load.size, samples
 
 
