@@ -5,13 +5,15 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import asyncpg
 import pytest
 
-from jobyard import Client, DatabaseUnavailable, Retry, SyncClient, chain, every, job, migrate
+from jobyard import Client, DatabaseUnavailable, Limit, Retry, SyncClient, chain, every, job, migrate
 from tests.logs.jobs import log, logged
 from tests.support import eventually, reaches, seconds
 from tests.support.proxy import Proxy
 from tests.support.servers import make_synchronous, pgbouncer, promote, replica_of
+from tests.waiting.helpers import waits_for
 
 
 @pytest.fixture
@@ -107,6 +109,52 @@ async def test_the_whole_lifecycle_works_through_a_transaction_pooler(sql, proxy
         left_behind = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"
         await eventually(lambda: sql.fetchval(f"SELECT ({left_behind}) = 0"))
     assert {counting.runs[n] for n in range(100)} == {1}
+
+
+async def test_waits_tenants_and_breakers_work_through_a_transaction_pooler(sql, proxy, tmp_path, start_worker):
+    started = []
+
+    @job("deliver", retry=Retry(backoff=[timedelta(0)]))
+    async def deliver(ctx, fails: int = 0):
+        started.append(ctx.tenant)
+        assert ctx.attempt > fails
+        return ctx.tenant
+
+    @job("order")
+    async def order(ctx):
+        async with conn.transaction():
+            await ctx.run_in(conn, "reserve", conn.execute, "INSERT INTO stock VALUES (1)")
+        fails = await ctx.receive("approval")
+        await ctx.sleep("cool-off", seconds(0.05))
+        return await ctx.join("hook", deliver.bind(fails).options(limit=Limit("hook", break_after=2)))
+
+    await sql.execute("CREATE TABLE stock (taken integer)")
+    with pgbouncer(proxy, await sql.fetchval("SELECT current_database()"), tmp_path, pool_size=3) as url:
+        conn = await asyncpg.connect(url, statement_cache_size=0)
+        async with Client(url) as pooled:
+            await pooled.pause_tenant("paused")
+            await pooled.limit_tenant("small", concurrency=1)
+            held, *_ = await pooled.enqueue_many(
+                deliver.bind().options(tenant=tenant) for tenant in ("paused", *["flooder"] * 20, "small")
+            )
+            worker = await start_worker(deliver, order, url=url, concurrency=1)
+            await eventually(lambda: len(started) == 21)
+            assert ("small" in started[:3], "paused" in started) == (True, False)
+            await pooled.resume_tenant("paused")
+
+            sent = await pooled.enqueue(order.bind().options(tenant="shop"))
+            await waits_for(sql, sent, "message")
+            for fails, end in ((0, "ROLLBACK"), (2, "COMMIT")):
+                await conn.execute("BEGIN")
+                await pooled.send(sent.id, "approval", fails, conn=conn)
+                await conn.execute(end)
+            assert [await pooled.result(each.id, timeout=seconds(30)) for each in (held, sent)] == ["paused", "shop"]
+            await eventually(lambda: sql.fetchval("SELECT count(*) = 0 FROM jobyard.breaker"))
+        worker.stop()
+        await worker.task
+        await conn.close()
+    breaks = await sql.fetchval("SELECT count(*) FROM jobyard.audit WHERE action = 'key.break'")
+    assert (started.count("shop"), breaks, await sql.fetchval("SELECT count(*) FROM stock")) == (3, 1, 1)
 
 
 async def test_the_sync_client_works_through_a_transaction_pooler(sql, proxy, tmp_path, counting):
