@@ -1,73 +1,60 @@
+"""The command behind `make bench`. It exits with 1 if a target is missed."""
+
 import argparse
-import operator
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from time import perf_counter
 
 from jobyard.processes.local_postgres import PrivateCluster
-from tests.bench import scenarios, waits
+from tests.bench import http, peers, scenarios, shapes, waits
 from tests.bench.chart import bars
+from tests.bench.rounds import best_of, chosen_runs, judge, measure, show
 from tests.bench.track import SETTINGS, Track
 
-SCENARIOS = [*scenarios.SCENARIOS, *waits.SCENARIOS]
-OWN_PROGRAMS = ("http", "console", "migration")
+SCENARIOS = [scenario for module in (peers, shapes, http, scenarios, waits) for scenario in module.SCENARIOS]
+OWN_PROGRAMS = ("console", "migration")
 NAMES = [*(scenario.name for scenario in SCENARIOS), *OWN_PROGRAMS]
-
-
-def measure(track, scenario, rounds):
-    found = defaultdict(lambda: defaultdict(list))
-    for _ in range(rounds):
-        for label, run in scenario.runs.items():
-            for name, value in run(track).items():
-                found[label][name].append(value)
-    # A dropped span counts whichever round dropped it.
-    return {
-        label: {name: (max if name == "dropped" else median)(values) for name, values in measures.items()}
-        for label, measures in found.items()
-    }
-
-
-def best_of(medians):
-    """Of the runs named `contender @size`, each contender's fastest, under its plain name."""
-    best = {}
-    for label, measures in medians.items():
-        name = label.partition(" @")[0]
-        if name not in best or measures["rate"] > best[name]["rate"]:
-            best[name] = measures
-    return best
-
-
-def report(scenario, medians):
-    print(f"\n{scenario.title}")
-    for label, measures in medians.items():
-        print(f"  {label:24}", *(f"{value:10,.{2 if value < 10 else 0}f} {name}" for name, value in measures.items()))
-    for what, figure, sign, target in scenario.targets(best_of(medians)):
-        met = (operator.ge if sign == ">=" else operator.le)(figure, target)
-        print(f"  {'met   ' if met else 'MISSED'}  {what}: {figure:.2f} (target {sign} {target})", flush=True)
-
 
 parser = argparse.ArgumentParser(prog="make bench", description="Medians of interleaved runs on one PostgreSQL.")
 parser.add_argument("names", nargs="*", help=f"all by default, or some of: {' '.join(NAMES)}")
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--sweep", action="store_true", help="try every size, and not only those near the best")
+parser.add_argument("--only", metavar="LABEL", help="do only the runs with this label, and judge no target")
+parser.add_argument("--scale", type=float, default=1, help="times the usual number of jobs; below 1, judge no target")
 parser.add_argument("--chart", type=Path, help="draw the drain's rates into this SVG file")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):
     parser.error(f"there is no benchmark named {unknown.pop()}")
-chosen = options.names or NAMES
+if options.rounds < 1 or not options.scale > 0:
+    parser.error("--rounds and --scale must be more than 0")
+judged = options.only is None and options.scale >= 1
+if options.chart and not judged:
+    parser.error("--chart needs a full run, so leave out --only and --scale")
+if not judged and (own := set(options.names) & set(OWN_PROGRAMS)):
+    parser.error(f"--only and --scale do not apply to {own.pop()}")
+names = options.names or NAMES
+named = [scenario for scenario in SCENARIOS if scenario.name in names]
+if options.only and not any(chosen_runs(scenario, options.only, options.sweep) for scenario in named):
+    labels = dict.fromkeys(label for scenario in named for label in scenario.runs | scenario.sweep)
+    parser.error(f"no run is labelled {options.only}. The labels are: {'; '.join(labels)}")
 
+missed = []
 with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), settings=SETTINGS) as cluster:
-    for scenario in SCENARIOS:
-        if scenario.name in chosen:
-            report(scenario, medians := measure(Track(cluster), scenario, options.rounds))
-            if options.chart and scenario.name == "drain":
-                options.chart.write_text(
-                    bars({label: measures["rate"] for label, measures in best_of(medians).items()})
-                )
-failed = 0
+    track = Track(cluster, options.scale)
+    for scenario in named:
+        if not (runs := chosen_runs(scenario, options.only, options.sweep)):
+            continue
+        print(f"\n{scenario.name}: {scenario.title}", flush=True)
+        began = perf_counter()
+        show(medians := measure(track, scenario, runs, options.rounds))
+        if judged and not judge(scenario, medians):
+            missed.append(scenario.name)
+        print(f"  That took {perf_counter() - began:.0f} s.{'' if judged else ' No target was judged.'}", flush=True)
+        if options.chart and scenario.name == "drain":
+            options.chart.write_text(bars({label: measures["rate"] for label, measures in best_of(medians).items()}))
 for name in OWN_PROGRAMS:
-    if name in chosen:
-        failed |= subprocess.run([sys.executable, "-m", f"tests.bench.{name}"]).returncode
-sys.exit(failed)
+    if judged and name in names and subprocess.run([sys.executable, "-m", f"tests.bench.{name}"]).returncode:
+        missed.append(name)
+sys.exit(f"\nMissed a target: {', '.join(missed)}" if missed else 0)

@@ -1,23 +1,23 @@
 """The HTTP API's rates: one `jobyard web` on loopback, and 16 connections that each wait for every reply."""
 
-import argparse
 import asyncio
 import json
 import re
-import tempfile
-from pathlib import Path
+from functools import cache, partial
 from time import perf_counter
 
+import psutil
 import uvloop
 
-from jobyard import migrate
-from jobyard.processes.local_postgres import PrivateCluster
-from tests.bench.track import SETTINGS
+from tests.bench.cpu import cpu_seconds
+from tests.bench.scenario import Scenario, times
+from tests.bench.stopwatch import pace
 from tests.support.processes import Process
-from tests.support.sql import open_sql
+from tests.support.servers import run
+from tests.upgrade import releases
 
 CONNECTIONS = 16
-TARGET = 2000
+WARM_UP = 500
 JOB = {"type": "email.send", "args": [{"to": "user@example.com", "template": "welcome"}]}
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
@@ -60,55 +60,70 @@ def work(count):
     return fetch_and_ack
 
 
-async def run_for(seconds, lines, turn):
-    """Returns how many jobs the turns dealt with, and in how long."""
-    began = perf_counter()
+async def deal_with(count, lines, turn):
+    """Takes turns until they have dealt with at least so many jobs, and returns how many."""
+    done = 0
 
     async def repeat(line):
-        done = 0
-        while perf_counter() - began < seconds:
-            done += await turn(line)
-        return done
+        nonlocal done
+        while done < count:
+            jobs = await turn(line)
+            done += jobs
 
-    return sum(await asyncio.gather(*map(repeat, lines))), perf_counter() - began
+    await asyncio.gather(*map(repeat, lines))
+    return done
 
 
-async def measure(url, scratch, seconds):
-    await migrate(url)
-    server = Process(["web", "--port", 0], scratch / "web.log", {"JOBYARD_DATABASE_URL": url}, scratch)
-    sql = await open_sql(url)
+async def measure(track, url, server, turn, count):
+    await server.says("http://")
+    host, port = re.search(r"http://([\d.]+):(\d+)", server.output).groups()
+    lines = [Line(*await asyncio.open_connection(host, int(port))) for _ in range(CONNECTIONS)]
+    stored, process = "SELECT count(*) FROM jobyard.jobs", psutil.Process(server.pid)
+    if turn not in (enqueue, enqueue_batch):
+        await deal_with(count + 10 * WARM_UP, lines, enqueue_batch)
+        run(url, "ANALYZE")
+        stored += " WHERE state = 'completed'"
+    await deal_with(WARM_UP, lines, turn)
+    run(url, "CHECKPOINT")
+    before, database, cpu, began = run(url, stored), track.database_cpu(), cpu_seconds(process), perf_counter()
+    jobs = await deal_with(count, lines, turn)
+    findings = pace(jobs, perf_counter() - began, cpu_seconds(process) - cpu)
+    findings |= {"µs PostgreSQL": 1e6 * (track.database_cpu() - database) / jobs, "jobs": jobs}
+    assert run(url, stored) - before == jobs, "The database does not have what the server answered for."
+    for line in lines:
+        line.writer.close()
+    return findings
+
+
+@cache
+def unpacked(version, folder):
+    return releases.released(version, folder / version) if version else releases.TREE
+
+
+def serving(turn, count, track, version=None):
+    release = unpacked(version, folder := track.cluster.directory)
+    url = track.copy_of(release, release.migrate)
+    server = Process(["web", "--port", 0], folder / "web.log", release.env | {"JOBYARD_DATABASE_URL": url}, folder)
     try:
-        await server.says("http://")
-        host, port = re.search(r"http://([\d.]+):(\d+)", server.output).groups()
-        lines = [Line(*await asyncio.open_connection(host, int(port))) for _ in range(CONNECTIONS)]
-        print(f"\nHTTP API, one web process, {CONNECTIONS} connections")
-        rates = {}
-        for label, turn, counted in (
-            ("enqueue", enqueue, "true"),
-            ("batches of 100", enqueue_batch, "true"),
-            ("fetch 1, ack", work(1), "state = 'completed'"),
-            ("fetch 10, ack", work(10), "state = 'completed'"),
-        ):
-            await run_for(seconds / 10, lines, turn)
-            before = await sql.fetchval(count := f"SELECT count(*) FROM jobyard.jobs WHERE {counted}")
-            jobs, took = await run_for(seconds, lines, turn)
-            assert await sql.fetchval(count) - before == jobs, (
-                "The database does not have what the server answered for."
-            )
-            rates[label] = jobs / took
-            print(f"  {label:16} {rates[label]:10,.0f} jobs/s", flush=True)
-        met = "met   " if rates["enqueue"] >= TARGET else "MISSED"
-        print(f"  {met}  single enqueues a second: {rates['enqueue']:.0f} (target >= {TARGET})")
-        for line in lines:
-            line.writer.close()
+        return uvloop.run(measure(track, url, server, turn, track.scaled(count)))
     finally:
-        sql.terminate()
         server.end()
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m tests.bench.http", description=__doc__)
-    parser.add_argument("--seconds", type=float, default=5, help="for each rate")
-    length = parser.parse_args().seconds
-    with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder) / "data", settings=SETTINGS) as cluster:
-        uvloop.run(measure(cluster.url, Path(folder), length))
+SCENARIOS = [
+    Scenario(
+        "http",
+        f"The HTTP API: one web process, {CONNECTIONS} connections, and an ack for each job fetched",
+        {
+            "enqueue": partial(serving, enqueue, 12_000),
+            "batches of 100": partial(serving, enqueue_batch, 50_000),
+            "fetch 1": partial(serving, work(1), 4000),
+            "fetch 10": partial(serving, work(10), 10_000),
+            "fetch 10 from 0.1.0": partial(serving, work(10), 5000, version="0.1.0"),
+        },
+        lambda m: [
+            ("single enqueues a second", m["enqueue"]["rate"], ">=", 2000),
+            times(m, "fetch 10", "fetch 10 from 0.1.0", 3),
+        ],
+    )
+]

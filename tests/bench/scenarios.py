@@ -1,77 +1,18 @@
-"""What is measured, and the target for each. A scenario's runs take turns, round after round."""
+"""The scenarios about jobyard under strain."""
 
 import os
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import psycopg
 
+from tests.bench.scenario import Scenario, draining, times
 from tests.bench.tenants import behind_a_flood, without_turns
 from tests.support import fleet
 from tests.support.otlp import Receiver
 from tests.support.processes import Process
 from tests.support.servers import run
-
-PEERS = ("pgqueuer", "graphile-worker", "procrastinate")
-SLOW_SHARE = 10  # procrastinate gets a tenth of the jobs, or it alone would take most of the time
-
-# How many jobs each takes at once: a batch, a local queue or its concurrency. docs/performance.md says which.
-DRAIN_SIZES = {
-    "jobyard": (10, 200),
-    "pgqueuer": (100, 500, 2000, 5000),
-    "graphile-worker": (500, 2000, 5000, 10_000, 20_000),
-    "procrastinate": (10, 30, 100),
-}
-GROUP_SIZES = {
-    "jobyard": (100, 200),
-    "pgqueuer": (25, 50, 100, 200),
-    "graphile-worker": (4, 10, 24),
-    "procrastinate": (10, 30, 100),
-}
-
-
-@dataclass
-class Scenario:
-    name: str
-    title: str
-    runs: dict[str, Callable]
-    targets: Callable
-    """Given the medians by run and measure, yields (what, figure, ">=" or "<=", target)."""
-
-
-def draining(contender, count, **how):
-    return lambda track: track.drain(contender, count // (SLOW_SHARE if contender == "procrastinate" else 1), **how)
-
-
-def stepping(contender, step, **arguments):
-    return lambda track: track.step(contender, step, url=track.fresh(contender), **arguments)
-
-
-def sweeping(count, sizes, **how):
-    """A run for each contender and size. Only its best size counts."""
-    return {f"{name} @{size}": draining(name, count, batch=size, **how) for name in sizes for size in sizes[name]}
-
-
-def everybody(make):
-    return {contender: make(contender) for contender in ("jobyard", *PEERS)}
-
-
-def times(medians, ours, theirs, target):
-    return f"{ours} / {theirs}", medians[ours]["rate"] / medians[theirs]["rate"], ">=", target
-
-
-def level_with_the_best(medians):
-    yield times(medians, "jobyard", max(PEERS, key=lambda peer: medians[peer]["rate"]), 1)
-
-
-def quickest(medians):
-    for cut in ("p50", "p99"):
-        best = min(PEERS, key=lambda peer: medians[peer][cut])
-        yield f"{cut}, jobyard / {best}", medians["jobyard"][cut] / medians[best][cut], "<=", 1
-
 
 BACKLOG = """
     INSERT INTO jobyard.live_job (id, type, queue, args, created_at, run_at, state, group_key)
@@ -91,8 +32,8 @@ NO_WAKE_UPS = "CREATE OR REPLACE FUNCTION jobyard.wake_workers(queue text) RETUR
 
 def behind(backlog, track):
     run(url := track.fresh("jobyard"), backlog)
-    run(url, "VACUUM jobyard.live_job")  # now, rather than in the middle of a drain that takes a tenth of a second
-    return track.drain("jobyard", 5000, url=url)
+    run(url, "VACUUM jobyard.live_job")  # now, rather than in the middle of the drain
+    return track.drain("jobyard", 100_000, url=url)
 
 
 def under_an_old_snapshot(track):
@@ -112,13 +53,13 @@ def producing(wake_ups, track):
     url = track.fresh("jobyard")
     if not wake_ups:
         run(url, NO_WAKE_UPS)
-    return track.step("jobyard", "enqueue_in_transactions", url=url, producers=32, each=200)
+    return track.step("jobyard", "enqueue_in_transactions", url=url, producers=32, each=track.scaled(200))
 
 
 def traced(track):
     with Receiver() as collector:
         findings = track.drain("jobyard", 50_000, env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url})
-    return findings | {"dropped": 50_000 - len(collector.named("process default"))}
+    return findings | {"dropped": findings["jobs"] - len(collector.named("process default"))}
 
 
 def reacting(track):
@@ -150,30 +91,8 @@ def idling(track, seconds=10):
 
 SCENARIOS = [
     Scenario(
-        "drain",
-        "Drain 50,000 no-op jobs, tuned",
-        sweeping(50_000, DRAIN_SIZES) | {"bare": draining("bare", 50_000)},
-        lambda m: [
-            times(m, "jobyard", "pgqueuer", 2),
-            times(m, "jobyard", "graphile-worker", 1.2),
-            ("jobyard's MB", m["jobyard"]["megabytes"], "<=", 100),
-        ],
-    ),
-    Scenario(
-        "defaults",
-        "The same at default settings",
-        {contender: draining(contender, 50_000, batch=None) for contender in ("jobyard", "pgqueuer")},
-        lambda m: [times(m, "jobyard", "pgqueuer", 3)],
-    ),
-    Scenario(
-        "groups",
-        "10,000 jobs in 100 groups",
-        sweeping(10_000, GROUP_SIZES, groups=100),
-        lambda m: [times(m, "jobyard", "graphile-worker", 10), times(m, "jobyard", "pgqueuer", 1.5)],
-    ),
-    Scenario(
         "blocked",
-        "5,000 free jobs behind a backlog that cannot run",
+        "Free jobs behind a backlog that cannot run",
         {
             "free": partial(behind, "SELECT"),
             "locked group": partial(behind, BACKLOG.format("noop", "0", "pending", "'g'", 50_001) + LOCK),
@@ -191,32 +110,14 @@ SCENARIOS = [
     Scenario(
         "history",
         "Drain 500,000 with 5 million in history",
-        {"long": with_a_long_history, "short": draining("jobyard", 50_000)},
+        {"long": with_a_long_history, "short": draining("jobyard", 100_000)},
         lambda m: [times(m, "long", "short", 0.85), ("MB", m["long"]["megabytes"], "<=", 100)],
-    ),
-    Scenario(
-        "enqueue",
-        "Enqueue one at a time",
-        everybody(lambda contender: stepping(contender, "enqueue", count=3000, size=1)),
-        level_with_the_best,
-    ),
-    Scenario(
-        "bulk",
-        "Enqueue 1,000 at a time",
-        everybody(lambda contender: stepping(contender, "enqueue", count=50_000, size=1000)),
-        level_with_the_best,
     ),
     Scenario(
         "producers",
         "32 producers inside their own transactions",
         {"wake-ups on": partial(producing, True), "off": partial(producing, False)},
         lambda m: [times(m, "wake-ups on", "off", 0.8)],
-    ),
-    Scenario(
-        "latency",
-        "Enqueue to start on an idle worker, in ms",
-        everybody(lambda contender: stepping(contender, "latency", count=400)),
-        quickest,
     ),
     Scenario(
         "io",

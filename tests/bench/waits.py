@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.bench.scenarios import Scenario, draining, times
+from tests.bench.scenario import Scenario, draining, times
 from tests.support.servers import run
 
 # Sync or async, workflows at once, seconds between polls, and connections. The last are its defaults.

@@ -1,9 +1,11 @@
 """The ceiling: claim a batch, move it to a history table, and nothing else."""
 
 import asyncio
-from time import perf_counter
+from time import perf_counter, process_time
 
 import asyncpg
+
+from tests.bench.stopwatch import pace
 
 CLAIM = """
     UPDATE live SET active = true WHERE ctid = ANY (ARRAY(
@@ -27,10 +29,10 @@ async def fill(url, count):
 
 async def drain(url, count):
     claimer, finisher = await asyncpg.connect(url), await asyncpg.connect(url)
-    last, finishing, began = 0, asyncio.sleep(0), None
+    last, finishing, began, cpu = 0, asyncio.sleep(0), None, process_time()
     while ids := [row[0] for row in await claimer.fetch(CLAIM, last)]:
         began, last = began or perf_counter(), max(ids)
         await finishing
         finishing = asyncio.create_task(finisher.execute(FINISH, ids))
     await finishing
-    return {"rate": count / (perf_counter() - began)}
+    return pace(count, perf_counter() - began, process_time() - cpu)

@@ -1,5 +1,6 @@
 // The steps of the other contenders, for graphile-worker: node graphile.cjs STEP ARGUMENTS_AS_JSON
 const { readFileSync } = require("node:fs");
+const { createInterface } = require("node:readline");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { Logger, makeWorkerUtils, run } = require("graphile-worker");
 const { Client } = require("pg");
@@ -22,6 +23,9 @@ function send(utils, start, length) {
   return utils.addJobs(Array.from({ length }, (_, offset) => spec(start + offset)));
 }
 
+const cpuSeconds = () => (process.cpuUsage().user + process.cpuUsage().system) / 1e6;
+const pace = (ms, cpu) => ({ rate: (1000 * count) / ms, s: ms / 1000, "µs own": (1e6 * (cpuSeconds() - cpu)) / count });
+
 const steps = {
   async install(utils) {
     await utils.migrate();
@@ -32,10 +36,11 @@ const steps = {
   async drain() {
     const sql = new Client({ connectionString });
     await sql.connect();
-    let began, asked, left = count;
+    let began, cpu, asked, left = count;
     await new Promise((allStarted) => {
       const noop = () => {
         began ??= performance.now();
+        cpu ??= cpuSeconds();
         if (--left === 0) allStarted();
       };
       run({ ...shared, taskList: { noop }, preset: { worker: batch ? TUNED : {} } });
@@ -45,13 +50,21 @@ const steps = {
       if (!(await sql.query("SELECT FROM graphile_worker._private_jobs LIMIT 1")).rowCount) break;
       await sleep(2);
     }
-    return { rate: (1000 * count) / (asked - began) };
+    return pace(asked - began, cpu);
   },
   async enqueue(utils) {
     await send(utils, 0, size);
-    const began = performance.now();
-    for (let start = 0; start < count; start += size) await send(utils, start, size);
-    return { rate: (1000 * count) / (performance.now() - began) };
+    const began = performance.now(), cpu = cpuSeconds();
+    for (let start = 0; start < count; start += size) await send(utils, start, Math.min(size, count - start));
+    return pace(performance.now() - began, cpu);
+  },
+  async turns(utils) {
+    for await (const line of createInterface({ input: process.stdin })) {
+      const began = performance.now(), cpu = cpuSeconds();
+      let jobs = 0, took;
+      while ((took = (performance.now() - began) / 1000) < Number(line)) await send(utils, jobs++, 1);
+      console.log(JSON.stringify([jobs, took, cpuSeconds() - cpu]));
+    }
   },
   async latency(utils) {
     let started;

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 from time import perf_counter
 
 from jobyard import Client, Context, Worker, job, migrate
-from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots
+from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots, take_turns
 from tests.support.sql import open_sql, resolved
 
 TUNED = 200
@@ -45,8 +45,8 @@ def sender(yard, groups=0, tenants=0):
 
 
 @asynccontextmanager
-async def working(url, noop, concurrency=None):
-    worker = Worker(url, jobs=[noop], concurrency=concurrency)
+async def working(url, noop, concurrency=None, **options):
+    worker = Worker(url, jobs=[noop], concurrency=concurrency, **options)
     running = asyncio.create_task(worker.run())
     yield worker
     worker.stop()
@@ -78,6 +78,11 @@ async def drain(url, count, batch=TUNED, groups=0, seconds=0, logs=False):
 async def enqueue(url, count, size):
     async with Client(url) as yard:
         return await enqueue_rate(sender(yard), count, size)
+
+
+async def turns(url):
+    async with Client(url) as yard:
+        await take_turns(sender(yard))
 
 
 async def latency(url, count):

@@ -7,7 +7,7 @@ import asyncpg
 from pgqueuer.qm import QueueManager
 from pgqueuer.queries import Queries
 
-from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots
+from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots, take_turns
 
 
 async def connect(url):
@@ -58,6 +58,10 @@ async def drain(url, count, batch=None, groups=0):
 
 async def enqueue(url, count, size):
     return await enqueue_rate(sender(await connect(url)), count, size)
+
+
+async def turns(url):
+    await take_turns(sender(await connect(url)))
 
 
 async def latency(url, count):

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 import procrastinate
 
-from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots
+from tests.bench.stopwatch import Latency, Stopwatch, enqueue_rate, lots, take_turns
 
 
 @asynccontextmanager
@@ -55,6 +55,11 @@ async def drain(url, count, batch=1, groups=0):
 async def enqueue(url, count, size):
     async with opened(url) as (_, _, send):
         return await enqueue_rate(send, count, size)
+
+
+async def turns(url):
+    async with opened(url) as (_, _, send):
+        await take_turns(send)
 
 
 async def latency(url, count):
