@@ -6,7 +6,7 @@ from datetime import timedelta
 from jobyard import Client, Context, Limit, Retry, chain, job
 from tests.bench.contenders.jobyard_ import install, noop_job, working
 from tests.bench.stopwatch import Stopwatch, enqueue_rate, lots
-from tests.support.sql import open_sql
+from tests.support.sql import open_sql, resolved
 
 __all__ = ["drain", "enqueue", "fail", "fill", "install"]
 
@@ -61,7 +61,7 @@ async def drain(url, count, shape, batch):
     done = f"SELECT ({ended}) >= {await sql.fetchval(ended) + count}"
     tick = watch.tick_from_threads() if shape == "sync" else watch.tick
     async with working(url, job_of(shape, tick), batch, retry=RETRIES.get(shape)):
-        return await watch.rate(url, done)
+        return await watch.rate(url, resolved(done))
 
 
 async def fail(url, count, times):
