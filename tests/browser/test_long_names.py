@@ -26,7 +26,7 @@ async def fails(ctx):
 
 
 async def test_a_long_name_breaks_no_layout(page, yard, pool, sql, start_worker):
-    call, by = fails.bind(), Operator(pool, ACTOR, "cli").because(KEY)
+    call, by = fails.bind().options(tenant=KEY), Operator(pool, ACTOR, "cli").because(KEY)
     await start_worker(
         fails, hold, queues=[QUEUE, PAUSED], release=KEY[:100], schedules=[cron(SCHEDULE, "@yearly", call, tags=[KEY])]
     )
@@ -45,6 +45,8 @@ async def test_a_long_name_breaks_no_layout(page, yard, pool, sql, start_worker)
         call.options(queue=queue, limit=Limit(KEY)) for queue in (QUEUE, PAUSED, UNSERVED)
     )
     await yard.enqueue(call.options(delay=seconds(600)))
+    await actions.pause(by, "tenant", KEY)
+    await actions.pause(by, "key", KEY)
     await sql.execute("UPDATE jobyard.worker SET name = $1, host = $1", WORKER)
     # A page that is out of sight does not poll, and so holds still while it is examined.
     await page.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
@@ -63,6 +65,7 @@ async def test_a_long_name_breaks_no_layout(page, yard, pool, sql, start_worker)
         *(f"{path}?queue={QUEUE}&type={TYPE}&group={GROUP}" for path in ("/jobs", "/dead-letters")),
         *(f"/queues?name={QUEUE}{rest}" for rest in ("", f"&type={TYPE}")),
         *(f"/types?name={TYPE}{rest}" for rest in ("", "&since=3d")),
+        *(f"{path}?name={KEY}" for path in ("/tenants", "/keys")),
         "/zone?back=/jobs",
         *(f"/queues/pause?queue={queue}" for queue in (PAUSED, QUEUE)),
         *(f"/queues/limits{rest}" for rest in ("", f"?scope=key&name={KEY}")),

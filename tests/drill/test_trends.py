@@ -118,10 +118,11 @@ async def test_tenfold_arrivals_are_named_while_no_worker_finishes_them(drill, y
     await fold(sql)
     sent = []
     for _ in range(3):
-        sent += await yard.enqueue_many(charge.bind() for _ in range(50))
+        sent += await yard.enqueue_many(charge.bind().options(tenant="acme") for _ in range(50))
         await advance_clock(minutes=1)
     told = {it["cause"]: it for it in await drill.judge()}
     assert {*told} == {"no_worker", "arrivals_rose"}
+    assert "Tenant acme has most of the backlog of default." in told["arrivals_rose"]["detail"]
     assert told["arrivals_rose"]["job_type"] == "charge"
     assert set() < await drill.jobs_behind(told["arrivals_rose"]) <= {each.id for each in sent}
 

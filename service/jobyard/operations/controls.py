@@ -1,5 +1,6 @@
 """The pauses, set limits and breakers of some tenants or keys, by name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,6 +31,11 @@ class Breaker:
     """That have failed since it opened."""
 
 
+def brief_error(error: str | None) -> str | None:
+    """A breaker's last error, without the module of its type."""
+    return error and re.sub(r"^(?:\w+\.)+(?=\w+(?::|$))", "", error)
+
+
 async def get_pauses(pool: Pool, scope: str, names: Sequence[str]) -> dict[str, Pause]:
     """Those that are in force."""
     pause = current_pause.c
@@ -47,6 +53,6 @@ async def get_breakers(pool: Pool, keys: Sequence[str]) -> dict[str, Breaker]:
     """Of the keys whose last attempt failed."""
     found = {}
     for row in await fetch(pool, select(breaker).where(among(breaker.c.key, keys))):
-        read = {"last_error": mask(row["last_error"]), "job_id": UUID(bytes=row["job_id"].bytes)}
+        read = {"last_error": mask(brief_error(row["last_error"])), "job_id": UUID(bytes=row["job_id"].bytes)}
         found[row["key"]] = Breaker(**{name: row[name] for name in Breaker.__dataclass_fields__} | read)
     return found

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from jobyard.limit import Limit
+from jobyard.operations.controls import brief_error
 from jobyard.operations.job_rows import get_rows
 from jobyard.operations.limits import allowance
 from jobyard.operations.objectives import DEFAULT_OBJECTIVE
@@ -69,7 +70,8 @@ async def read_stoppages(pool: Pool) -> list[Stoppage]:
     for row, job in zip(rows, await _jobs(pool, rows), strict=True):
         masker = _masker(job)
         copied = {name: row[name] for name in Stoppage.__dataclass_fields__.keys() - {"name", "why"}}
-        found.append(Stoppage(**copied, name=_name(row["name"], job, masker), why=masker.value(row["why"])))
+        why = masker.value(brief_error(row["why"]) if row["cause"] == "breaker" else row["why"])
+        found.append(Stoppage(**copied, name=_name(row["name"], job, masker), why=why))
     return found
 
 

@@ -4,7 +4,8 @@
 CREATE FUNCTION jobyard.longest_waits(queues text[], waits double precision[], default_objective double precision, now timestamptz)
 RETURNS TABLE (
     queue text, standing text, name text, jobs bigint, oldest timestamptz, others bigint, others_oldest timestamptz, job_id uuid)
-LANGUAGE plpgsql STABLE SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql STABLE
+SET jit = off SET max_parallel_workers_per_gather = 0 SET enable_nestloop = off SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_column
 DECLARE
     behind constant text[] := ARRAY(

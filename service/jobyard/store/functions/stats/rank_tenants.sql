@@ -9,7 +9,7 @@ RETURNS TABLE (
     dead_letters bigint, completed bigint, failures bigint, share double precision, controlled boolean, in_all bigint)
 LANGUAGE plpgsql STABLE
 SET jit = off SET max_parallel_workers_per_gather = 0 SET random_page_cost = 1.1 SET work_mem = '32MB'
-SET plan_cache_mode = force_custom_plan AS $$
+SET enable_nestloop = off SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_column
 DECLARE
     now constant timestamptz := jobyard.clock();
@@ -27,10 +27,11 @@ BEGIN
             SELECT tenant, NULL, claimed_at, now FROM jobyard.live_job WHERE worker_id IS NOT NULL
             UNION ALL
             SELECT tenant, made ->> 'outcome', (made ->> 'started_at')::timestamptz, (made ->> 'finished_at')::timestamptz
-            FROM (SELECT tenant, attempts, finished_at FROM jobyard.live_job
-                  UNION ALL SELECT tenant, attempts, finished_at FROM jobyard.finished_job) tried,
-                 jsonb_array_elements(attempts) made
-            WHERE attempts IS NOT NULL AND greatest(jobyard.attempt_end(attempts, -1), finished_at) >= since
+            FROM (
+                SELECT tenant, jsonb_array_elements(attempts) AS made
+                FROM (SELECT tenant, attempts, finished_at FROM jobyard.live_job
+                      UNION ALL SELECT tenant, attempts, finished_at FROM jobyard.finished_job) jobs
+                WHERE attempts IS NOT NULL AND greatest(jobyard.attempt_end(attempts, -1), finished_at) >= since) tried
         ) runs WHERE ended >= since GROUP BY 1
     ), live AS (
         SELECT tenant, count(*) FILTER (WHERE state = 'active') AS running,

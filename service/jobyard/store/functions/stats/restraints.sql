@@ -7,7 +7,7 @@
 --   tenant-room                 how many more jobs the tenant's limit lets start
 --   idle                        how many slots could take a job of this queue now
 CREATE FUNCTION jobyard.restraints() RETURNS jsonb
-LANGUAGE plpgsql STABLE SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET jit = off SET enable_nestloop = off AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
     known jsonb;
@@ -32,9 +32,9 @@ BEGIN
             SELECT name, sum(starts) AS starts FROM jobyard.rate_use JOIN rules USING (name)
             WHERE scope = 'tenant' AND at > now - per * interval '1 second' GROUP BY 1
         ), serving AS (
-            SELECT id AS worker_id, concurrency, served.key COLLATE "C" AS queue, served.value::integer AS slots
-            FROM jobyard.worker, jsonb_each_text(queues) served
-            WHERE state = 'running' AND NOT quiet AND heartbeat_at + lost_after >= now()
+            SELECT id AS worker_id, concurrency, queue COLLATE "C", (queues -> queue)::integer AS slots FROM (
+                SELECT id, concurrency, queues, jsonb_object_keys(queues) AS queue FROM jobyard.worker
+                WHERE state = 'running' AND NOT quiet AND heartbeat_at + lost_after >= now()) served
         )
         SELECT coalesce(jsonb_object_agg(what, number), '{}') FROM (
             SELECT DISTINCT 'key-line ' || key AS what, 1::numeric AS number FROM jobyard.limit_wakeup

@@ -2,7 +2,8 @@
 -- 'locked', 'held_up' or 'behind_wait' in its group's line, a value of restraint_of, or NULL if it waits for nothing but
 -- its time and a worker. A dead letter that locks its group is 'holder'. `to_start` says that its wait counts once it is
 -- due. `known` is as for restraint_of. The planner inlines it. Its text columns have the default collation, so a
--- comparison must say COLLATE "C" to use an index.
+-- comparison must say COLLATE "C" to use an index. Callers turn nested loops off, because statistics that date from before
+-- a burst of groups would have each job compared with every holder.
 CREATE FUNCTION jobyard.standing_jobs(known jsonb)
 RETURNS TABLE (
     id uuid, queue text, type text, state text, flags text[], waits_for text, tenant text, limit_key text,

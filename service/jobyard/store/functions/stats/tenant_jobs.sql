@@ -1,7 +1,8 @@
 -- What a tenant's unfinished jobs are: the `most` commonest pairs of queue and type.
 CREATE FUNCTION jobyard.tenant_jobs(named text, most integer)
 RETURNS TABLE (queue text, type text, running bigint, backlog bigint, unfinished bigint, oldest timestamptz)
-LANGUAGE plpgsql STABLE SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql STABLE
+SET jit = off SET max_parallel_workers_per_gather = 0 SET enable_nestloop = off SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_column
 DECLARE
     now constant timestamptz := jobyard.clock();
