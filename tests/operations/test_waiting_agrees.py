@@ -21,6 +21,9 @@ KEY_LIMITS = (
 BREAK = """
     INSERT INTO jobyard.breaker (key, failures, break_after, failed_at, job_id, opened_at, next_probe_at, counts_from)
     SELECT 'one', 3, 3, now, gen_random_uuid(), now, now + interval '{}', now FROM jobyard.clock() now"""
+BUSY_QUEUE = """
+    SELECT queue FROM jobyard.live_job GROUP BY 1 HAVING bool_or(state = 'active')
+    ORDER BY count(*) FILTER (WHERE state = 'available') DESC, queue LIMIT 1"""
 WAITING = "SELECT id FROM jobyard.live_job WHERE worker_id IS NULL AND finished_at IS NULL ORDER BY seq"
 
 
@@ -61,6 +64,7 @@ class Yard:
 
     async def hire(self, number):
         dice = self.dice
+        await self.sql.execute("SELECT setseed(0)")  # A claim begins its round of the tenants at a random place.
         slots, types = dice.choice((1, 3, 50)), dice.choice((None, ["common"], ["common", "rare"]))
         # One that takes any type is an HTTP worker, which has no slots for each queue.
         queues = {queue: dice.choice((1, 50, 50)) if types else slots for queue in dice.sample(QUEUES, 2)}
@@ -109,7 +113,7 @@ class Yard:
 
     async def disturb(self):
         """What operators and time do."""
-        queue = await self.sql.fetchval("SELECT min(queue) FROM jobyard.live_job WHERE state = 'active'") or "a"
+        queue = await self.sql.fetchval(BUSY_QUEUE) or "a"
         for statement in (
             f"SELECT jobyard.start_pause('queue', '{self.dice.choice(QUEUES)}', NULL, 'ada', NULL, NULL)",
             f"SELECT jobyard.set_limit('queue', '{queue}', 1, NULL, 1)",

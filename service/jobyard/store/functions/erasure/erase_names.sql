@@ -35,8 +35,9 @@ BEGIN
             SELECT FROM jsonb_array_elements(i.said) words, LATERAL (
                 SELECT words ->> 'title' UNION ALL SELECT part ->> 'words' FROM jsonb_array_elements(words -> 'parts') part
             ) texts (said)
-            -- The last two follow the words of verdicts that name a tenant or a key without having it as their subject.
+            -- The last three follow the words of verdicts that name a tenant or a key without having it as their subject.
             WHERE texts.said ~ word OR strpos(texts.said, ' tenant ' || (whose ->> 'tenant') || ' is limited to ') > 0
+               OR strpos(texts.said, ' Tenant ' || (whose ->> 'tenant') || ' has most of ') > 0
                OR substring(texts.said FROM ' key (.+?)(?: is limited to | since release |: |$)') = ANY (keys))));
 
     PERFORM jobyard.erase_audit_words(ARRAY(
