@@ -20,11 +20,11 @@ NO_FENCE = """
     ALTER FUNCTION jobyard.complete_jobs RENAME TO fenced;
     CREATE FUNCTION jobyard.complete_jobs(
         w bigint, c bigint[], s float8[], d float8[], r text[], t text[], n text[],
-        commits_at_once boolean DEFAULT true)
+        commits_at_once boolean DEFAULT true, other_workers bigint[] DEFAULT '{}')
     RETURNS bigint[] LANGUAGE sql AS $$
         UPDATE jobyard.live_job j SET worker_id = w, claim = f.claim FROM former f
         WHERE f.id = j.id AND f.worker_id = w AND f.claim = ANY (c) AND j.state = 'active';
-        SELECT jobyard.fenced(w, c, s, d, r, t, n, commits_at_once) $$"""
+        SELECT jobyard.fenced(w, c, s, d, r, t, n, commits_at_once, other_workers) $$"""
 
 NO_GROUP_CONSTRAINT = """
     DROP INDEX jobyard.live_job_group_holder;

@@ -2,9 +2,12 @@
 -- The arrays run in parallel; `results`, `trace_ids` and `notes` may be empty. Times are in seconds,
 -- `starts` counted from the claim. Returns the claims that the worker no longer held, which change
 -- nothing. So repeating a call is harmless.
+--
+-- The claims may also be those of `other_workers`, if all are HTTP workers: no two of those have the same number.
 CREATE FUNCTION jobyard.complete_jobs(
     of_worker bigint, claims bigint[], starts double precision[], durations double precision[],
-    results text[], trace_ids text[], notes text[], commits_at_once boolean DEFAULT true)
+    results text[], trace_ids text[], notes text[], commits_at_once boolean DEFAULT true,
+    other_workers bigint[] DEFAULT '{}')
 RETURNS bigint[]
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off SET enable_mergejoin = off
@@ -13,7 +16,8 @@ DECLARE
     now constant timestamptz := jobyard.clock();
     filling smallint;
     own jsonb;
-    worker_name constant text := (SELECT name FROM jobyard.worker WHERE id = of_worker);
+    workers constant bigint[] := of_worker || other_workers;
+    names constant text[] := ARRAY(SELECT (SELECT name FROM jobyard.worker WHERE id = one) FROM unnest(workers) one);
     lowest bigint;
     highest bigint;
     accepted bigint[];
@@ -32,14 +36,14 @@ BEGIN
         DELETE FROM jobyard.live_job j
         USING unnest(claims, starts, durations, results, trace_ids, notes)
             o (claim, started, duration, result, trace_id, note)
-        WHERE j.worker_id = of_worker AND j.claim BETWEEN lowest AND highest AND j.claim = o.claim
+        WHERE j.worker_id = ANY (workers) AND j.claim BETWEEN lowest AND highest AND j.claim = o.claim
         RETURNING j.*, j.claimed_at + o.started * interval '1 second' AS started_at,
                   date_part('epoch', j.claimed_at - j.run_at) + o.started AS wait,
                   o.duration, o.result, o.trace_id, o.note
     ), kept AS (
         INSERT INTO jobyard.finished_job (state, reason, finished_at, slot, started_at, worker, trace_id, result, {{carried}})
         SELECT 'completed', note, started_at + duration * interval '1 second', jobyard.slot_of(type, filling, own),
-               started_at, worker_name, trace_id,
+               started_at, names[array_position(workers, worker_id)], trace_id,
                result::json, {{carried}}
         FROM done
     ), counted AS (
