@@ -36,6 +36,9 @@ CORE = (
     "telemetry/test_traces.py::test_each_attempt_is_its_own_trace_linked_to_the_enqueue",
     "test_client.py",
     "test_job.py",
+    # These two depend on private names of asyncio.
+    "waiting/test_handlers.py::test_a_refund_that_fails_in_a_task_group_is_tried_again",
+    "waiting/test_handlers.py::test_branches_go_as_far_as_they_can_before_the_job_is_suspended",
     "web/test_pages.py",
     "worker/test_middleware_sees.py",
 )

@@ -161,6 +161,30 @@ async def test_an_error_replays_once_it_was_acted_on_but_not_for_a_branch_beside
     assert shop.done == ["ship", "refund", "left", "right", "left"]
 
 
+async def test_a_refund_that_fails_in_a_task_group_is_tried_again(yard, start_worker, shop):
+    shop.failing = {"refund"}
+
+    async def refund():
+        try:
+            shop.effect("refund")
+        finally:
+            shop.failing.clear()
+
+    @job("order", retry=Retry(max_attempts=2, initial=seconds(0)))
+    async def order(ctx):
+        try:
+            await ctx.receive("approval", timeout=seconds(0))
+        except TimeoutError:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(ctx.run("refund", refund))
+                group.create_task(ctx.run("mail", dict))
+
+    sent = await yard.enqueue(order.bind())
+    await start_worker(order)
+    await reaches(yard, sent, "completed")
+    assert shop.done == ["refund", "refund"]
+
+
 @pytest.mark.both_loops
 async def test_branches_go_as_far_as_they_can_before_the_job_is_suspended(yard, sql, start_worker, monkeypatch):
     monkeypatch.setattr(suspension, "PATIENCE", 3600)

@@ -1,7 +1,7 @@
 """Branches: the tasks that a handler is waiting for, under `gather`, a task group, `asyncio.wait` or a plain `await`.
 
-asyncio has no public way to ask before Python 3.14, so this reads its private names. Should one of them go, a task
-merely seems to be at work, and its job is suspended a few seconds later.
+asyncio has no public way to ask before Python 3.14, so this reads its private names. Should one of them go, a job
+is suspended a few seconds late, and a checkpoint makes the failure of a branch beside it final.
 """
 
 import asyncio
@@ -14,7 +14,8 @@ Task: TypeAlias = "asyncio.Task[Any]"
 Parents: TypeAlias = "dict[Task, list[Task]]"
 """For each task, those that wait for it."""
 
-_HOLDERS = {"TaskGroup.__aexit__": "self", "_wait": "fs", "wait_for": "fut"}
+_HOLDERS = {"TaskGroup": "self", "_wait": "fs", "wait_for": "fut"}
+"""For a class or a function of asyncio, the local that holds its tasks. A task group's methods differ by version."""
 
 
 def branches(roots: Iterable[Task]) -> Parents:
@@ -51,7 +52,8 @@ def _awaited_by(task: Task) -> "Iterable[asyncio.Future[Any]]":
     if waiter is None or waiter.done():
         return ()
     *_, frame = None, *frames_of(task.get_coro())
-    if frame and frame.f_globals.get("__package__") == "asyncio" and (name := _HOLDERS.get(frame.f_code.co_qualname)):
+    name = frame and _HOLDERS.get(frame.f_code.co_qualname.partition(".")[0])
+    if frame and name and frame.f_globals.get("__package__") == "asyncio":
         held = frame.f_locals.get(name)
         return [held] if asyncio.isfuture(held) else list(getattr(held, "_tasks", held) or ())
     return (waiter,)
