@@ -8,12 +8,14 @@ from pathlib import Path
 from time import perf_counter
 
 from jobyard.processes.local_postgres import PrivateCluster
-from tests.bench import http, peers, scenarios, shapes, waits
+from tests.bench import fleets, http, peers, production, scenarios, shapes, waits
 from tests.bench.chart import bars
 from tests.bench.rounds import best_of, chosen_runs, judge, measure, show
 from tests.bench.track import SETTINGS, Track
 
-SCENARIOS = [scenario for module in (peers, shapes, http, scenarios, waits) for scenario in module.SCENARIOS]
+SCENARIOS = [
+    scenario for module in (peers, shapes, http, production, fleets, scenarios, waits) for scenario in module.SCENARIOS
+]
 OWN_PROGRAMS = ("console", "migration")
 NAMES = [*(scenario.name for scenario in SCENARIOS), *OWN_PROGRAMS]
 
@@ -48,7 +50,8 @@ with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), setti
             continue
         print(f"\n{scenario.name}: {scenario.title}", flush=True)
         began = perf_counter()
-        show(medians := measure(track, scenario, runs, options.rounds))
+        with scenario.setting(track) as its_track:
+            show(medians := measure(its_track, scenario, runs, options.rounds))
         if judged and not judge(scenario, medians):
             missed.append(scenario.name)
         print(f"  That took {perf_counter() - began:.0f} s.{'' if judged else ' No target was judged.'}", flush=True)

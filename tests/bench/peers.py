@@ -1,5 +1,8 @@
 """The scenarios in which jobyard meets other queues."""
 
+from functools import partial
+
+from tests.bench.redis_server import drain_on_redis
 from tests.bench.scenario import Scenario, draining, enqueueing, stepping, times
 from tests.bench.turns import in_turns
 
@@ -9,7 +12,7 @@ PEERS = ("pgqueuer", "graphile-worker", "procrastinate")
 # a local queue or a concurrency. docs/performance.md says which. The slow get fewer jobs, or they would take all day.
 DRAIN = {
     "pgqueuer": (50_000, (500, 2000), (100, 5000)),
-    "graphile-worker": (100_000, (5000, 10_000, 20_000), (500, 2000)),
+    "graphile-worker": (200_000, (5000, 10_000, 20_000), (500, 2000)),
     "procrastinate": (2000, (10,), (30, 100)),
 }
 GROUPS = {
@@ -25,6 +28,14 @@ def sized(table, **how):
     return [
         {f"{name} @{size}": draining(name, row[0], batch=size, **how) for name, row in table.items() for size in row[n]}
         for n in (1, 2)
+    ]
+
+
+def celery_pools(count):
+    """The same for Celery, whose size is a kind of pool and a concurrency."""
+    return [
+        {f"celery @{pool}": partial(drain_on_redis, count, pool) for pool in pools}
+        for pools in (("solo 1",), ("threads 4", "threads 32", "prefork 1", "prefork 2"))
     ]
 
 
@@ -44,20 +55,21 @@ def quickest(medians):
 
 
 drains, other_drains = sized(DRAIN)
+pools, other_pools = celery_pools(4000)
 groups, other_groups = sized(GROUPS, groups=100)
-at_defaults = {"jobyard": draining("jobyard", 100_000, batch=None)}
+at_defaults = {"jobyard": draining("jobyard", 200_000, batch=None)}
 
 SCENARIOS = [
     Scenario(
         "drain",
         "No-op jobs: jobyard at its defaults, and the peers tuned",
-        at_defaults | drains | {"bare": draining("bare", 300_000)},
+        at_defaults | drains | pools | {"bare": draining("bare", 300_000)},
         lambda m: [
             times(m, "jobyard", "pgqueuer", 2),
             times(m, "jobyard", "graphile-worker", 1.3),
             ("jobyard's MB", m["jobyard"]["megabytes"], "<=", 100),
         ],
-        other_drains,
+        other_drains | other_pools,
     ),
     Scenario(
         "defaults",

@@ -1,6 +1,7 @@
 """What a scenario is, and the pieces that scenarios are made of."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 
@@ -16,6 +17,8 @@ class Scenario:
     """The sizes that were not close to the best. They run with --sweep."""
     together: Callable | None = None
     """Given the track and the runs, does a whole round itself, and returns the findings by label."""
+    setting: Callable = nullcontext
+    """Given the usual track, a context manager that yields the one to run on."""
 
 
 def draining(contender, count, **how):

@@ -68,7 +68,7 @@ class Track:
 
     def step(self, contender, name, env=None, **arguments):
         with self.started(contender, name, env, **arguments) as process:
-            return json.loads(process.communicate(timeout=900)[0])
+            return json.loads(process.communicate(timeout=900)[0].splitlines()[-1])
 
     def database_cpu(self):
         return cpu_seconds(postmaster(self.cluster))
