@@ -21,6 +21,19 @@ from tests.store.test_unique import (
     test_a_duplicate_is_a_result_until_the_job_has_finished,
     test_a_retry_gets_only_the_items_that_were_not_marked_done,
 )
+from tests.tenants.keys import stage
+from tests.tenants.test_breakers import (
+    test_it_opens_at_its_threshold_probes_at_growing_intervals_and_closes_on_a_success,
+)
+from tests.tenants.test_turns import (
+    test_a_paused_or_full_tenant_is_passed_over_and_its_limits_hold_in_all_queues,
+    test_priority_comes_first_then_turns_and_each_tenant_keeps_its_order,
+)
+from tests.waiting.test_handlers import (
+    shop,
+    test_a_job_waits_with_no_slot_or_attempt_and_keeps_its_turn,
+    test_a_retry_waits_again_until_a_refund_has_begun,
+)
 from tests.worker.test_context import test_follow_ups_are_enqueued_only_with_the_completion
 from tests.worker.test_failures import (
     test_a_dead_letter_is_retried_with_all_its_attempts_or_deleted,

@@ -8,6 +8,7 @@ from jobyard import job
 
 _SETUP = """
     CREATE TABLE public.time AS SELECT now() AS at;
+    ALTER TABLE public.time REPLICA IDENTITY FULL;
     CREATE OR REPLACE FUNCTION jobyard.clock() RETURNS timestamptz STABLE RETURN (SELECT at FROM public.time);
     INSERT INTO jobyard.worker (id, name, host, pid, version, state, concurrency, queues, types, lost_after)
     VALUES (1, 'w', 'h', 1, '', 'running', 50, '{"default": 50}', '{deliver}', '1 hour')"""
