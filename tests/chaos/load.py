@@ -64,8 +64,10 @@ class Load:
         while self.size < size:
             burst, since_burst = divmod(next(self._batches), _BURST_EVERY)
             if not since_burst:
-                self.customers.start(burst)
-                await self.send([*self._limited_calls(burst), *self._hooks(burst), *self.flood(in_line=burst % 2)])
+                if burst % 2 == 0:
+                    self.customers.start(burst // 2)
+                    await self.send([*self._hooks(burst), *self.flood(in_line=burst % 4)])
+                await self.send(self._limited_calls(burst))
                 await asyncio.gather(*(self._send_strictly(burst, isolation) for isolation in STRICTER))
             calls = [self._call(with_tenants=burst % 4 == 0) for _ in range(100)]
             if self._chance.random() < 0.05:
