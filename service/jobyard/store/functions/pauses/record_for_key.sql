@@ -23,5 +23,5 @@ BEGIN
     END IF;
     PERFORM jobyard.record_action(
         jsonb_build_object('actor', who, 'via', 'worker', 'action', deed, 'target', of_key, 'reason', why),
-        nullif(ARRAY[job], '{NULL}'), detail);
+        CASE WHEN job IS NOT NULL THEN ARRAY[job] END, detail);
 END $$;
