@@ -71,6 +71,8 @@ class Suspension:
         future = asyncio.ensure_future(work)
         self._shielded.add(future)
         future.add_done_callback(self._shielded.discard)
+        # With its caller gone, asyncio would log an expected error, such as a lost lease, as one that nobody has seen.
+        future.add_done_callback(lambda done: done.cancelled() or done.exception())
         return asyncio.shield(future)
 
     @contextmanager
