@@ -14,6 +14,7 @@ from jobyard.django.connections import lent
 from jobyard.django.pool import fetch_on, opened
 from jobyard.store.connect.database import Database, Row
 from jobyard.store.connect.url import Address
+from jobyard.worker.checkpoints.caller import Suspended
 
 _FAILED = 3  # libpq's transaction status INERROR
 _TO_FINISH = 10.0
@@ -23,7 +24,12 @@ class Loan:
     """The worker's statements wait while an attempt runs. Otherwise the handler's rollback would undo them too."""
 
     def __init__(self) -> None:
-        self._driver = opened(conf.connection())
+        self._connection = conf.connection()
+        self._driver = opened(self._connection)
+        self._depth = len(self._connection.savepoint_ids)
+        self._block: list[str | None] = []
+        """The savepoint of the handler's outermost `atomic`, if the attempt's last statement was in one."""
+        self._in_block: list[tuple[str, Sequence[object]]] = []
         self._shared = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
         self._turn = threading.Lock()
         self._ended = False
@@ -50,7 +56,15 @@ class Loan:
             for connection in self._shared:
                 if connection.vendor == "postgresql" and connection.connection:
                     stack.enter_context(_savepoint(connection))
-            yield
+            self._block, self._in_block = [], []
+            try:
+                yield
+            except Suspended:
+                # The wait has rolled back the handler's `atomic`, and with it checkpoints that a worker keeps on a
+                # connection of its own. Without them the job would wake at once, for ever.
+                for sql, args in self._in_block:
+                    fetch_on(self._driver, self.database, sql, args, guarded=False)
+                raise
 
     def _end(self) -> None:
         self._ended = True
@@ -59,6 +73,11 @@ class Loan:
 
     async def _fetch(self, role: str, sql: str, args: Sequence[object]) -> list[Row]:
         if role == "handlers":  # The attempt itself is asking.
+            block = self._connection.savepoint_ids[self._depth : self._depth + 1]
+            if block != self._block:
+                self._block, self._in_block = block, []
+            if block:
+                self._in_block.append((sql, args))
             return fetch_on(self._driver, self.database, sql, args, guarded=False)
         while not self._turn.acquire(blocking=False):
             await asyncio.sleep(0.002)

@@ -73,6 +73,23 @@ class EitherKind:
         with self.assertRaisesRegex(UnsafeReplay, "outside any checkpoint"):
             Trial(reserve.bind(True), check_replay=True, watch=items).run_sync()
 
+    def test_a_wait_inside_atomic_rolls_back_the_writes_but_not_the_checkpoints(self):
+        runs, charges = [], []
+
+        @jobyard.job("hold")
+        @transaction.atomic
+        def hold(ctx):
+            runs.append(Order.objects.create(item="held"))
+            if len(runs) > 2:
+                raise jobyard.Discard("It woke for nothing.")
+            ctx.wait(ctx.run("charge", charges.append, 1))
+            return ctx.wait(ctx.receive("approval"))
+
+        sent = yard.enqueue(hold.bind())
+        assert ([job.waits_for for job in drain([hold])], items()) == (["message"], set())
+        yard.send(sent.id, "approval", "yes")
+        assert ([job.result for job in drain([hold])], items(), charges) == (["yes"], {"held"}, [1])
+
     def test_a_job_rolls_back_with_its_transaction(self):
         with suppress(ValueError), transaction.atomic():
             yard.enqueue(order.bind("lost"))
