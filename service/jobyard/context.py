@@ -11,7 +11,7 @@ import msgspec
 from typing_extensions import TypeVar
 
 from jobyard.errors import InvalidInput
-from jobyard.running import Running
+from jobyard.running import Running, must_be_waited
 from jobyard.values import checks, storable
 from jobyard.values.checkpoints import Entry, Kind
 from jobyard.values.enqueueable import Enqueueable
@@ -194,6 +194,7 @@ class Context(Generic[Deps]):
     async def run(self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
     async def run(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @must_be_waited
     async def run(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function, sync or async, and keep its result as the checkpoint `name`, which a replay returns.
 
@@ -211,6 +212,7 @@ class Context(Generic[Deps]):
     async def run_in(
         self, conn: object, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
+    @must_be_waited
     async def run_in(self, conn: object, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Like `run`, inside your own open transaction on jobyard's database, as its last statement.
 
@@ -225,6 +227,7 @@ class Context(Generic[Deps]):
         """A UUID for the checkpoint `name` of this job. It is the same in every run, and differs for any other."""
         return str(uuid5(self.job_id, checks.key(name, "A checkpoint's name")))
 
+    @must_be_waited
     async def sleep(self, name: str, length: timedelta | datetime, /) -> None:
         """Wait, with no slot, for a time that counts from when the job first gets here, or until an instant."""
         await self._running.checkpoints().wait(_wait(name, "sleep", length, "A sleep"), Any)
@@ -242,6 +245,7 @@ class Context(Generic[Deps]):
         message: str | None = None,
         type: builtins.type[T],
     ) -> T: ...
+    @must_be_waited
     async def receive(
         self, name: str, *, timeout: timedelta | datetime | None = None, message: str | None = None, type: Any = Any
     ) -> Any:
@@ -257,6 +261,7 @@ class Context(Generic[Deps]):
     async def join(self, name: str, item: Enqueueable, /) -> Any: ...
     @overload
     async def join(self, name: str, item: Enqueueable, /, *, type: builtins.type[T]) -> T: ...
+    @must_be_waited
     async def join(self, name: str, item: Enqueueable, /, *, type: Any = Any) -> Any:
         """Enqueue a call or a workflow, exactly once, wait for it, and return its result, decoded to `type`.
 

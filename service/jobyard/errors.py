@@ -88,7 +88,7 @@ class ChildDied(JobyardError):
 
 
 class WorkNotRun(JobyardError):
-    """A handler returned work instead of doing it, such as a generator. Its job becomes a dead letter at once."""
+    """A handler returned work, such as a generator, or forgot `ctx.wait`. Its job becomes a dead letter at once."""
 
 
 class CheckpointRefused(JobyardError):

@@ -1,7 +1,9 @@
 """Protocols for what stands behind a `Context`: a worker, its child process, or a `Trial`."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from functools import wraps
+from typing import Any, Protocol, TypeVar, cast
 
 from jobyard.security.masking import Masker
 from jobyard.values.arguments import Arguments
@@ -9,6 +11,7 @@ from jobyard.values.checkpoints import Earlier, Entry, Kept
 from jobyard.values.enqueueable import Enqueueable
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Requests(Protocol):
@@ -47,6 +50,8 @@ class Running(Protocol):
     row: Mapping[str, Any]
     deps: Any
     returned_value: Any
+    to_wait_for: "list[Coroutine[Any, Any, Any]] | tuple[()]"
+    """The checkpoints that a sync handler has called."""
 
     @property
     def replay(self) -> Checkpoints | None:
@@ -75,3 +80,18 @@ class Running(Protocol):
     def follow_up(self, item: Enqueueable) -> None: ...
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T: ...
     def complete_in(self, conn: object, result: str | None) -> Coroutine[Any, Any, None]: ...
+
+
+def must_be_waited(method: Method) -> Method:
+    """For a method of `Context`: it notes a sync handler's calls. On the loop, a task may rightly never start."""
+
+    @wraps(method)
+    def noted(ctx: Any, /, *args: Any, **kwargs: Any) -> Any:
+        coroutine = method(ctx, *args, **kwargs)
+        if asyncio._get_running_loop() is None:
+            if not ctx._running.to_wait_for:
+                ctx._running.to_wait_for = []
+            ctx._running.to_wait_for.append(coroutine)
+        return coroutine
+
+    return cast(Method, noted)

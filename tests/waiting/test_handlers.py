@@ -238,7 +238,9 @@ async def test_branches_go_as_far_as_they_can_before_the_job_is_suspended(yard, 
     assert len(done) == 6
 
 
-async def test_a_branch_that_is_stuck_outside_checkpoints_does_not_keep_the_slot(yard, sql, start_worker, monkeypatch):
+async def test_a_branch_that_is_stuck_outside_checkpoints_does_not_keep_the_slot(
+    yard, sql, start_worker, monkeypatch, caplog
+):
     monkeypatch.setattr(suspension, "PATIENCE", 0.05)
 
     @job("stuck")
@@ -248,6 +250,7 @@ async def test_a_branch_that_is_stuck_outside_checkpoints_does_not_keep_the_slot
     sent = await yard.enqueue(stuck.bind())
     await start_worker(stuck)
     await waits_for(sql, sent, "sleep")
+    assert "The branch Event.wait reached no checkpoint" in caplog.text
     await yard.cancel(sent.id)
     await reaches(yard, sent, "cancelled")
 
@@ -297,6 +300,19 @@ async def test_sync_and_child_handlers_wait_too(yard, sql, url, start_worker):
     assert (in_thread, in_process, side_by_side) == ([True, 21], [7, 21, 42], [1, 21])
     assert pid != os.getpid()
     assert await sql.fetchval("SELECT count(*) FROM stock") == 1
+
+
+async def test_a_sync_handler_that_forgets_to_wait_does_not_complete(yard, start_worker):
+    @job("careless")
+    def careless(ctx):
+        ctx.wait(ctx.run("charge", dict))
+        return "shipped" if ctx.receive("approval") else "refunded"
+
+    sent = await yard.enqueue(careless.bind())
+    await start_worker(careless)
+    [error] = (await reaches(yard, sent, "discarded")).errors
+    assert error.type == "WorkNotRun"
+    assert "write ctx.wait(ctx.receive(...))" in error.message
 
 
 async def test_a_checkpoint_commits_or_rolls_back_with_the_handlers_writes(yard, sql, connect, start_worker):

@@ -75,6 +75,7 @@ class TrialRun:
     task: "asyncio.Task[object] | None" = None
     deps: Any = None
     returned_value: Any = None
+    to_wait_for: "list[Coroutine[Any, Any, Any]] | tuple[()]" = ()
     replay: Observed | None = None
     has_run = True
 

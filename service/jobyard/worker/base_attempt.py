@@ -82,6 +82,7 @@ class BaseAttempt(Running):
     waits_in_child: Waits = NO_WAITS
     deps: Any = None
     returned_value: Any = None
+    to_wait_for: "list[Coroutine[Any, Any, Any]] | tuple[()]" = ()
     sentry: JobScope | None = None
     log: LogSink | None = None
     done_items: "list[bytes] | tuple[()]" = ()
@@ -229,7 +230,7 @@ class BaseAttempt(Running):
 
     def release(self, error: BaseException | None) -> None:
         """Once the outcome is known, free the handler's locals, with no need for a garbage collection."""
-        self._hooks, self.returned_value = (), None
+        self._hooks, self.returned_value, self.to_wait_for = (), None, ()
         if self.stop is None:  # Otherwise a hook may still be using them.
             self.deps = None
         drop_tracebacks(error, *self._raised)

@@ -8,6 +8,7 @@ from collections.abc import ItemsView, ValuesView
 from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
+from typing import Any, cast
 
 import msgspec
 
@@ -43,6 +44,16 @@ def run_out_in_thread(result: object, running: Running, loop: asyncio.AbstractEv
         return await task
 
     return running.wait(cancellable())
+
+
+def refuse_unwaited(running: Running) -> None:
+    """Call it when a sync handler has returned. Raises `WorkNotRun`."""
+    made, running.to_wait_for = running.to_wait_for, ()
+    if unwaited := [each for each in made if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]:
+        for each in unwaited:
+            each.close()  # or Python would warn of each
+        call = f"ctx.{cast(Any, unwaited[0]).__name__}(...)"
+        raise WorkNotRun(f"The handler went past {call}, which never ran. In a sync handler, write ctx.wait({call}).")
 
 
 def _must_wait(value: object) -> bool:

@@ -1,6 +1,7 @@
 """Suspension: it decides when a handler that has met a wait can do no more, and then unwinds it."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -11,6 +12,7 @@ from jobyard.errors import InvalidInput
 from jobyard.worker.checkpoints.branches import Parents, Task, branches, only_waits_for_tasks
 from jobyard.worker.checkpoints.caller import Caller, Suspended, current_caller
 
+log = logging.getLogger("jobyard")
 T = TypeVar("T")
 PATIENCE = 5.0
 """Seconds for a branch that is at work outside any checkpoint to reach its next one."""
@@ -121,6 +123,7 @@ class Suspension:
                 for _ in range(_TURNS):  # One may have just ended, and whoever waits for it has yet to hear.
                     await asyncio.sleep(0)
             if resting and resting == self._resting():
+                self._warn_of_work_in(resting)
                 self._suspend()
             else:
                 await asyncio.sleep(gap)
@@ -132,7 +135,19 @@ class Suspension:
             return set()
         tasks = set(branches((*self._roots(), *self._visitors)))
         out_of_patience = monotonic() - self._progress_at > PATIENCE
-        return tasks if out_of_patience or all(t in self._parked or only_waits_for_tasks(t) for t in tasks) else set()
+        return tasks if out_of_patience or not any(map(self._at_work, tasks)) else set()
+
+    def _at_work(self, task: Task) -> bool:
+        return task not in self._parked and not only_waits_for_tasks(task)
+
+    def _warn_of_work_in(self, tasks: set[Task]) -> None:
+        if task := next(filter(self._at_work, tasks), None):
+            log.warning(
+                "The branch %s reached no checkpoint in %g s, so it is cancelled until the job wakes. "
+                "If it was doing slow work, put that in ctx.run.",
+                getattr(task.get_coro(), "__qualname__", task.get_name()),
+                PATIENCE,
+            )
 
     def _suspend(self) -> None:
         self.awaited, self.closed = list(self._parked.values()), True
