@@ -94,11 +94,30 @@ async def test_discard_ends_the_retries_even_from_inside_a_task_group(yard, star
     async def hopeless(ctx):
         async with asyncio.TaskGroup() as group:
             group.create_task(refuse())
+            group.create_task(refuse())
 
     await start_worker(hopeless)
     dead = await reaches(yard, await yard.enqueue(hopeless.bind()), "discarded")
     assert (dead.attempt, dead.reason, dead.dead_letter) == (1, "discarded", True)
     assert (dead.errors[0].type, dead.errors[0].message) == ("Discard", "no such customer")
+
+
+async def test_tasks_that_all_snooze_snooze_their_job_and_its_key(yard, sql, start_worker):
+    async def throw(error):
+        raise error
+
+    @job("fan", retry=Retry(max_attempts=1))
+    async def fan(ctx, also_fails: bool):
+        errors = [Snooze(seconds(60), "short", whole_key=True), Snooze(seconds(600), "long", whole_key=True)]
+        async with asyncio.TaskGroup() as group:
+            for error in [*errors, ValueError() if also_fails else Snooze(seconds(900), "own")]:
+                group.create_task(throw(error))
+
+    await start_worker(fan)
+    await reaches(yard, await yard.enqueue(fan.bind(True).options(limit="broken")), "discarded")
+    snoozed = await reaches(yard, await yard.enqueue(fan.bind(False).options(limit="hook")), "scheduled")
+    assert snoozed.attempt == 0
+    assert [tuple(row) for row in await sql.fetch("SELECT name, reason FROM jobyard.pause")] == [("hook", "long")]
 
 
 async def test_a_dead_letter_is_retried_with_all_its_attempts_or_deleted(yard, start_worker):

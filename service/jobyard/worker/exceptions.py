@@ -9,6 +9,7 @@ from pathlib import Path
 from jobyard.info import Failure
 from jobyard.retry import names_of
 from jobyard.security.masking import Masker
+from jobyard.steering import Discard, Snooze
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import MAX_MESSAGE, MAX_TRACEBACK, cleaner
 from jobyard.telemetry.sentry.job_scope import Raised
@@ -30,8 +31,15 @@ class RaisedInChild(Exception):
 
 
 def unwrapped(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]  # raised inside a TaskGroup
+    """What the tasks of a TaskGroup raised, if that is one thing. Of several snoozes, the widest and longest holds."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    members = [unwrapped(member) for member in error.exceptions]
+    if len(members) == 1 or all(isinstance(member, Discard) for member in members):
+        return members[0]
+    snoozes = [member for member in members if isinstance(member, Snooze)]
+    if len(snoozes) == len(members):
+        return max(snoozes, key=lambda snooze: (snooze.whole_key, snooze.delay))
     return error
 
 
