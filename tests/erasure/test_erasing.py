@@ -13,6 +13,7 @@ from jobyard import (
     JobFailed,
     Limit,
     ResultTimeout,
+    Retry,
     SyncClient,
     Unique,
     WrongState,
@@ -197,6 +198,27 @@ async def test_a_confirmed_action_keeps_neither_its_search_nor_the_error_of_its_
     assert counted.about.endswith("search 'ann@example.test'")
     assert (await carry_out(by, counted)).about == f"all dead letters with fingerprint {cause}, a search"
     assert "ann" not in (await sql.fetchval("SELECT (b, a)::text FROM jobyard.bulk b, jobyard.audit a")).lower()
+
+
+async def test_a_count_of_erased_jobs_goes_with_them_and_one_of_other_jobs_stays(yard, sql, by):
+    await yard.enqueue_many([of_acme(echo.bind(), group="ann"), echo.bind().options(group="bob")])
+    for group in ("ann", "bob"):
+        await count_bulk(by.pool, "cancel", JobCriteria(group=group))
+    await yard.erase(tenant="acme")
+    counts = await sql.fetch("SELECT about FROM jobyard.bulk WHERE state = 'counted'")
+    assert [row["about"] for row in counts] == ["all jobs with group 'bob'"]
+
+
+async def test_the_question_does_not_call_jobs_that_back_off_dead_letters(yard, http, start_worker):
+    @job("flaky", retry=Retry(initial=seconds(600)))
+    async def flaky(ctx):
+        raise ValueError("not yet")
+
+    await start_worker(flaky)
+    for sent in await yard.enqueue_many([of_acme(flaky.bind())] * 11):
+        await reaches(yard, sent, "retryable")
+    question = await http.post("/bulk/erase", params={"tenant": "acme"})
+    assert "<li><b>11 jobs</b>" in question.text.partition("By cause")[2]
 
 
 async def test_the_shell_the_console_and_the_api_ask_first(yard, sql, run, http, monkeypatch):

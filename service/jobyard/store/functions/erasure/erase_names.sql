@@ -52,6 +52,11 @@ BEGIN
     WHERE entry ->> 'reason' ~ word;
     -- A count that nobody has confirmed still has its search, and a dry run of this erasure has the name.
     DELETE FROM jobyard.bulk WHERE state = 'counted' AND strpos(about, whose ->> 'words') > 0;
+    -- One whose jobs are gone may name their group or their key.
+    DELETE FROM jobyard.bulk c WHERE state = 'counted' AND action <> 'erase' AND NOT EXISTS (
+        SELECT FROM jobyard.any_job
+        WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(c.examples -> 'sample')::uuid)))
+        AND examples -> 'sample' <> '[]';
     UPDATE jobyard.bulk SET about = kept_about WHERE state = 'counted' AND action <> 'erase' AND about <> kept_about;
     UPDATE jobyard.bulk SET about = 'all matches of an erased filter', entry = entry #- '{detail,about}'
     WHERE strpos(about, whose ->> 'words') > 0 OR about ~ ('search .*' || word);
