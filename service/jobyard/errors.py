@@ -88,7 +88,7 @@ class ChildDied(JobyardError):
 
 
 class WorkNotRun(JobyardError):
-    """A handler returned work, such as a generator, or forgot `ctx.wait`. Its job becomes a dead letter at once."""
+    """A handler returned work, such as a generator, or did not wait for a checkpoint. It is not retried."""
 
 
 class CheckpointRefused(JobyardError):

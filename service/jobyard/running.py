@@ -1,6 +1,5 @@
 """Protocols for what stands behind a `Context`: a worker, its child process, or a `Trial`."""
 
-import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import wraps
 from typing import Any, Protocol, TypeVar, cast
@@ -51,7 +50,7 @@ class Running(Protocol):
     deps: Any
     returned_value: Any
     to_wait_for: "list[Coroutine[Any, Any, Any]] | tuple[()]"
-    """The checkpoints that a sync handler has called."""
+    """The checkpoints that the handler has called."""
 
     @property
     def replay(self) -> Checkpoints | None:
@@ -83,15 +82,14 @@ class Running(Protocol):
 
 
 def must_be_waited(method: Method) -> Method:
-    """For a method of `Context`: it notes a sync handler's calls. On the loop, a task may rightly never start."""
+    """For a method of `Context`: it notes each call, so that a job does not complete past one that never ran."""
 
     @wraps(method)
     def noted(ctx: Any, /, *args: Any, **kwargs: Any) -> Any:
         coroutine = method(ctx, *args, **kwargs)
-        if asyncio._get_running_loop() is None:
-            if not ctx._running.to_wait_for:
-                ctx._running.to_wait_for = []
-            ctx._running.to_wait_for.append(coroutine)
+        if not ctx._running.to_wait_for:
+            ctx._running.to_wait_for = []
+        ctx._running.to_wait_for.append(coroutine)
         return coroutine
 
     return cast(Method, noted)

@@ -302,14 +302,24 @@ async def test_sync_and_child_handlers_wait_too(yard, sql, url, start_worker):
     assert await sql.fetchval("SELECT count(*) FROM stock") == 1
 
 
-async def test_a_sync_handler_that_forgets_to_wait_does_not_complete(yard, start_worker):
+async def test_a_handler_that_forgets_to_wait_does_not_complete(yard, start_worker):
     @job("careless")
     def careless(ctx):
         ctx.wait(ctx.run("charge", dict))
         return "shipped" if ctx.receive("approval") else "refunded"
 
-    sent = await yard.enqueue(careless.bind())
-    await start_worker(careless)
+    @job("hasty")
+    async def hasty(ctx):
+        return "shipped" if ctx.receive("approval") else "refunded"
+
+    @job("racing")
+    async def racing(ctx):
+        asyncio.create_task(ctx.receive("approval")).cancel()
+
+    sent, unawaited, raced = await yard.enqueue_many([careless.bind(), hasty.bind(), racing.bind()])
+    await start_worker(careless, hasty, racing)
+    await reaches(yard, raced, "completed")
+    assert "Write await ctx.receive(...)" in (await reaches(yard, unawaited, "discarded")).errors[0].message
     [error] = (await reaches(yard, sent, "discarded")).errors
     assert error.type == "WorkNotRun"
     assert "write ctx.wait(ctx.receive(...))" in error.message

@@ -26,7 +26,7 @@ from jobyard.worker.child.pool import Children
 from jobyard.worker.layers import Layers
 from jobyard.worker.offloading import track_offloading, wait_for_offloaded
 from jobyard.worker.outcome import log_failure, set_outcome
-from jobyard.worker.returned import run_out
+from jobyard.worker.returned import refuse_unawaited, run_out
 from jobyard.worker.services import CompletionRefused, Services
 
 log = logging.getLogger("jobyard")
@@ -107,6 +107,8 @@ class Executor:
                 result = await handler.function(Context(attempt), **kwargs)
                 if result is not None:
                     result = await run_out(result)
+                if attempt.to_wait_for:
+                    await refuse_unawaited(attempt)
             else:
                 attempt.awaiting = True
                 result = await self._layers.around_async(attempt, handler.function, kwargs)

@@ -13,7 +13,7 @@ from jobyard.context import Context
 from jobyard.errors import WorkNotRun
 from jobyard.running import Running
 from jobyard.values import checks
-from jobyard.worker.returned import refuse_unwaited, run_out, run_out_in_thread
+from jobyard.worker.returned import refuse_unawaited, refuse_unwaited, run_out, run_out_in_thread
 
 Layer: TypeAlias = Callable[[Context[Any]], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 """A function of the context that returns a context manager, as `@contextmanager` and its async twin make."""
@@ -76,6 +76,8 @@ class _Nesting:
                 result = await self._handler(self._context, **self._kwargs)
                 if result is not None:
                     result = self._running.returned_value = await run_out(result)
+                if self._running.to_wait_for:
+                    await refuse_unawaited(self._running)
                 self._running.note_return()
                 return result
             manager = self._layers[depth](self._context)

@@ -8,7 +8,7 @@ from collections.abc import ItemsView, ValuesView
 from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -46,14 +46,25 @@ def run_out_in_thread(result: object, running: Running, loop: asyncio.AbstractEv
     return running.wait(cancellable())
 
 
-def refuse_unwaited(running: Running) -> None:
-    """Call it when a sync handler has returned. Raises `WorkNotRun`."""
-    made, running.to_wait_for = running.to_wait_for, ()
-    if unwaited := [each for each in made if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]:
-        for each in unwaited:
-            each.close()  # or Python would warn of each
-        call = f"ctx.{cast(Any, unwaited[0]).__name__}(...)"
-        raise WorkNotRun(f"The handler went past {call}, which never ran. In a sync handler, write ctx.wait({call}).")
+async def refuse_unawaited(running: Running) -> None:
+    """Call it when an async handler has returned. Raises `WorkNotRun`."""
+    if _unstarted(running):
+        await asyncio.sleep(0)  # One that belongs to a task starts now, or is cancelled.
+    refuse_unwaited(running, "Write await {}.")
+
+
+def refuse_unwaited(running: Running, remedy: str = "In a sync handler, write ctx.wait({}).") -> None:
+    """The same for a sync one."""
+    unwaited, running.to_wait_for = _unstarted(running), ()
+    for each in unwaited:
+        each.close()  # or Python would warn of each
+    if unwaited:
+        call = f"ctx.{unwaited[0].__name__}(...)"
+        raise WorkNotRun(f"The handler went past {call}, which never ran. {remedy.format(call)}")
+
+
+def _unstarted(running: Running) -> list[Any]:
+    return [each for each in running.to_wait_for if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]
 
 
 def _must_wait(value: object) -> bool:
