@@ -67,7 +67,7 @@ async def test_a_table_that_a_backlog_has_left_empty_is_cheap_to_count(sql, pool
 
     async def cheap():
         await sql.execute("VACUUM ANALYZE jobyard.live_job")  # Another database's transaction can hold it back.
-        return await pages_of(read_counts(pool)) < full / 5
+        return await pages_of(read_counts(pool)) < full / 8
 
     await eventually(cheap)
     assert (await read_counts(pool)).jobs == 10
