@@ -25,8 +25,7 @@ _USAGE = """
     LATERAL (SELECT count(*) FILTER (WHERE state = 'active') AS active,
                     count(*) FILTER (WHERE state = 'available' OR waits_for = 'limit') AS waiting
              FROM jobyard.live_job WHERE limit_key = key) jobs,
-    LATERAL (SELECT coalesce(sum(starts), 0) AS starts, min(at) + rule.per AS frees_at FROM jobyard.rate_use
-             WHERE scope = 'key' AND name = key AND at > jobyard.clock() - rule.per) used
+    jobyard.rate_used('key', key, rule.per) used
     WHERE next_job.named OR EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'key' AND name = key)"""
 
 

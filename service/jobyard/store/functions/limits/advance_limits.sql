@@ -37,7 +37,7 @@ BEGIN
             SELECT options ->> 'limit' AS figures FROM jobyard.live_job
             WHERE limit_key = woken.key AND waits_for = 'limit' ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT 1) head
     LOOP
-        allowance := jobyard.limit_room('key', each_key, declared::json);
+        SELECT * INTO allowance FROM jobyard.limit_room('key', each_key, declared::json);
         IF allowance.room = 0 THEN
             -- An attempt that ends brings a wake-up of its own, so a full key needs only a rare look.
             INSERT INTO jobyard.limit_wakeup (key, look_at, turns)

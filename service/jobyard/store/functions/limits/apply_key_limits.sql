@@ -3,71 +3,81 @@
 -- The limit is enforced here and nowhere else. The rest of a key that is used up is set aside to wait, out of the
 -- claim's index, so that its backlog costs other jobs nothing. Only what this worker could take is set aside, so
 -- jobs that no worker takes stay out of the line.
+--
+-- Jobs are gathered into arrays and spread again. The planner would make a join of them a loop within a loop.
 CREATE FUNCTION jobyard.apply_key_limits(addresses tid[], from_queue text, known_types text[], forbidden text[])
 RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
-    keyed record;
-    allowance record;
-    allowed integer;
-    alike integer;
-    starts integer;
-    most_running integer;
-    refused tid[] := '{}';
+    keys constant text[] := ARRAY(
+        SELECT DISTINCT limit_key FROM (SELECT limit_key FROM jobyard.live_job WHERE ctid = ANY (addresses) OFFSET 0) j
+        WHERE limit_key IS NOT NULL);
+    with_line text[];
+    behind tid[] := '{}';
+    no_room tid[] := '{}';
+    alike record;
+    refused record;
 BEGIN
-    PERFORM jobyard.lock_limits('key', ARRAY(
-        SELECT limit_key FROM jobyard.live_job WHERE ctid = ANY (addresses) AND limit_key || '' IS NOT NULL));
+    PERFORM jobyard.lock_limits('key', keys);
 
-    FOR keyed IN
-        WITH job AS (
-            SELECT a.*, j.* FROM unnest(addresses) WITH ORDINALITY a (address, place), LATERAL (
-                SELECT limit_key, tenant, priority, run_at, seq, options ->> 'limit' AS figures
-                FROM jobyard.live_job WHERE ctid = a.address LIMIT 1) j
-            WHERE limit_key IS NOT NULL
-        ), head AS MATERIALIZED (
-            SELECT * FROM (SELECT DISTINCT limit_key, tenant FROM job) line,
-                          jobyard.first_in_line(limit_key, tenant, from_queue, known_types, forbidden)
+    with_line := ARRAY(SELECT key FROM unnest(keys) key, jobyard.has_line(key));
+    IF with_line <> '{}' THEN
+        behind := ARRAY(
+            SELECT j.ctid FROM (
+                SELECT limit_key, tenant, array_agg(address) AS jobs
+                FROM (SELECT ctid AS address, limit_key, tenant FROM jobyard.live_job WHERE ctid = ANY (addresses) OFFSET 0) j
+                WHERE limit_key = ANY (with_line) GROUP BY 1, 2) line,
+            jobyard.first_in_line(line.limit_key, line.tenant, from_queue, known_types, forbidden) head,
+            LATERAL (SELECT ctid, priority, run_at, seq FROM jobyard.live_job WHERE ctid = ANY (line.jobs) OFFSET 0) j
+            WHERE (-j.priority, j.run_at, j.seq) > (-head.priority, head.run_at, head.seq));
+    END IF;
+
+    -- The jobs before one in this claim count as running. Once a job is refused, so are the later ones of its key.
+    FOR alike IN
+        WITH kind AS (
+            SELECT key, figures, array_agg(place) AS places
+            FROM unnest(addresses) WITH ORDINALITY a (address, place), LATERAL (
+                SELECT limit_key AS key, options ->> 'limit' AS figures FROM jobyard.live_job WHERE ctid = address LIMIT 1) j
+            WHERE key IS NOT NULL AND address <> ALL (behind) GROUP BY 1, 2
+        ), job AS (
+            SELECT key, place, counts_for, carried_rate, probing,
+                   row_number() OVER so_far > least(room, min(concurrency - running) OVER so_far) AS too_many
+            FROM kind, LATERAL (SELECT * FROM jobyard.limit_room('key', key, figures::json) OFFSET 0) r,
+                 LATERAL (SELECT unnest(places) AS place) p
+            WINDOW so_far AS (PARTITION BY key ORDER BY place ROWS UNBOUNDED PRECEDING)
+        ), judged AS (
+            SELECT *, bool_or(too_many) OVER (PARTITION BY key ORDER BY place ROWS UNBOUNDED PRECEDING) AS left_out FROM job
         )
-        SELECT job.limit_key AS key, array_agg(address ORDER BY behind, place) AS jobs,
-               array_agg(figures ORDER BY behind, place) AS figures, count(*) FILTER (WHERE NOT behind) AS in_turn,
-               array_agg(coalesce(job.tenant, '')) FILTER (WHERE behind) AS tenants_behind
-        FROM job JOIN head ON (head.limit_key, coalesce(head.tenant, '')) = (job.limit_key, coalesce(job.tenant, '')),
-        LATERAL (SELECT ((-job.priority, job.run_at, job.seq) > (-head.priority, head.run_at, head.seq)) IS TRUE AS behind) b
-        GROUP BY job.limit_key
+        SELECT key, left_out, counts_for, carried_rate, probing, array_agg(addresses[place]) AS jobs FROM judged
+        WHERE left_out OR probing OR counts_for IS NOT NULL GROUP BY 1, 2, 3, 4, 5
     LOOP
-        -- One round for each run of jobs that carry the same figures. Earlier rounds' jobs are not active yet.
-        allowed := 0;
-        most_running := NULL;
-        WHILE allowed < keyed.in_turn LOOP
-            alike := 1;
-            WHILE allowed + alike < keyed.in_turn AND keyed.figures[allowed + alike + 1] = keyed.figures[allowed + 1] LOOP
-                alike := alike + 1;
-            END LOOP;
-            allowance := jobyard.limit_room('key', keyed.key, keyed.figures[allowed + 1]::json);
-            most_running := least(most_running, allowance.concurrency);
-            starts := greatest(least(alike, allowance.room, most_running - allowance.running - allowed), 0);
-            IF allowance.counts_for IS NOT NULL THEN
-                PERFORM jobyard.use_rate(
-                    'key', keyed.key, keyed.jobs[allowed + 1 : allowed + starts], allowance.counts_for, allowance.carried_rate);
-            END IF;
-            IF allowance.probing AND starts > 0 THEN
-                PERFORM jobyard.start_probe(keyed.key);
-            END IF;
-            allowed := allowed + starts;
-            EXIT WHEN starts < alike;
-        END LOOP;
-        CONTINUE WHEN allowed = cardinality(keyed.jobs);
+        IF alike.left_out THEN
+            no_room := no_room || alike.jobs;
+            CONTINUE;
+        END IF;
+        PERFORM jobyard.use_rate('key', alike.key, alike.jobs, alike.counts_for, alike.carried_rate);
+        IF alike.probing THEN
+            PERFORM jobyard.start_probe(alike.key);
+        END IF;
+    END LOOP;
+    IF behind || no_room = '{}' THEN
+        RETURN addresses;
+    END IF;
 
-        refused := refused || keyed.jobs[allowed + 1 : cardinality(keyed.jobs)];
+    addresses := ARRAY(SELECT address FROM unnest(addresses) address WHERE address <> ALL (behind) AND address <> ALL (no_room));
+    FOR refused IN
+        SELECT limit_key AS key, array_agg(ctid) AS jobs, bool_or(ctid = ANY (no_room)) AS used_up,
+               array_agg(coalesce(tenant, '')) AS tenants
+        FROM jobyard.live_job WHERE ctid = ANY (behind || no_room) GROUP BY 1
+    LOOP
         UPDATE jobyard.live_job SET state = 'pending', waits_for = 'limit'
-        WHERE ctid = ANY (keyed.jobs || ARRAY(
+        WHERE ctid = ANY (refused.jobs || ARRAY(
             SELECT ctid FROM jobyard.live_job j
-            WHERE limit_key = keyed.key AND coalesce(waits_for, state) = 'available' AND queue = from_queue
+            WHERE limit_key = refused.key AND coalesce(waits_for, state) = 'available' AND queue = from_queue
               AND jobyard.can_take(j, known_types, forbidden)
               -- While the key has room, it is for the jobs that other tenants' turns have released.
-              AND (allowed < keyed.in_turn OR coalesce(tenant, '') = ANY (keyed.tenants_behind))
-            ORDER BY -priority, run_at, seq LIMIT 5000 FOR UPDATE SKIP LOCKED)) AND ctid <> ALL (keyed.jobs[1 : allowed]);
-        PERFORM jobyard.wake_limits(ARRAY[keyed.key]);
+              AND (refused.used_up OR coalesce(tenant, '') = ANY (refused.tenants))
+            ORDER BY -priority, run_at, seq LIMIT 5000 FOR UPDATE SKIP LOCKED)) AND ctid <> ALL (addresses);
+        PERFORM jobyard.wake_limits(ARRAY[refused.key]);
     END LOOP;
-
-    RETURN ARRAY(SELECT address FROM unnest(addresses) address WHERE address <> ALL (refused));
+    RETURN addresses;
 END $$;

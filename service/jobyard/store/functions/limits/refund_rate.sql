@@ -4,21 +4,15 @@
 -- later in the order, and a start that stays counted breaks no limit.
 CREATE FUNCTION jobyard.refund_rate(of_scope text, of_name text, target uuid, claimed_at timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    address tid;
-    charged integer;
 BEGIN
-    SELECT ctid, starts INTO address, charged FROM jobyard.rate_use
-    WHERE scope = of_scope AND name = of_name AND at >= claimed_at AND target = ANY (job_ids)
-    ORDER BY at LIMIT 1 FOR UPDATE SKIP LOCKED;
-    IF NOT FOUND THEN
-        RETURN;
-    ELSIF charged = 1 THEN
-        DELETE FROM jobyard.rate_use WHERE ctid = address;
-    ELSE
-        UPDATE jobyard.rate_use SET starts = starts - 1, job_ids = array_remove(job_ids, target) WHERE ctid = address;
-    END IF;
-    IF of_scope = 'queue' THEN
+    UPDATE jobyard.rate_use
+    SET refunded = refunded + 1, job_ids = array_remove(job_ids, target),
+        carried_rate = CASE WHEN refunded + 1 < starts THEN carried_rate END
+    WHERE ctid = (
+        SELECT ctid FROM jobyard.rate_use
+        WHERE scope = of_scope AND name = of_name AND at >= claimed_at AND target = ANY (job_ids)
+        ORDER BY at LIMIT 1 FOR UPDATE SKIP LOCKED);
+    IF FOUND AND of_scope = 'queue' THEN
         PERFORM jobyard.wake_workers(of_name);
     END IF;
 END $$;

@@ -29,8 +29,7 @@ BEGIN
             SELECT name, concurrency, rate, per FROM jobyard.job_limit
             WHERE scope = 'tenant' AND num_nonnulls(concurrency, rate) > 0
         ), used AS (
-            SELECT name, sum(starts) AS starts FROM jobyard.rate_use JOIN rules USING (name)
-            WHERE scope = 'tenant' AND at > now - per * interval '1 second' GROUP BY 1
+            SELECT name, starts FROM rules, jobyard.rate_used('tenant', name, per * interval '1 second')
         ), serving AS (
             SELECT id AS worker_id, concurrency, queue COLLATE "C", (queues -> queue)::integer AS slots FROM (
                 SELECT id, concurrency, queues, jsonb_object_keys(queues) AS queue FROM jobyard.worker

@@ -11,7 +11,7 @@ BEGIN
         PERFORM jobyard.fold_tally();
     END IF;
 
-    -- A key remembers the rate that its jobs carried for one more window: see limit_room.
+    -- A key remembers the rate that its jobs carried for one more window: see lent_rate.
     DELETE FROM jobyard.rate_use WHERE counts_until < jobyard.clock() - interval '1 minute'
         AND (carried_rate IS NULL OR jobyard.clock() - counts_until > counts_until - at);
     PERFORM jobyard.forget_pauses();
