@@ -129,7 +129,8 @@ async def test_a_worker_that_cannot_take_a_job_uses_none_of_its_rates(yard, sql,
     await tried_by(yard, sent, 1)
     capable.quiet(False)
     await reaches(yard, sent, "completed")
-    assert (ran, await sql.fetchval("SELECT array_agg(starts) FROM jobyard.rate_use")) == ([1], [1, 1])
+    charged = "SELECT array_agg(starts - refunded) FROM jobyard.rate_use WHERE refunded <> starts"
+    assert (ran, await sql.fetchval(charged)) == ([1], [1, 1])
 
 
 async def test_a_job_does_not_wait_for_a_worker_with_the_same_code(yard, sql, start_worker):

@@ -39,7 +39,15 @@ BEGIN
     LOOP
         SELECT * INTO allowance FROM jobyard.limit_room('key', each_key, declared::json);
         IF allowance.room = 0 THEN
-            -- An attempt that ends brings a wake-up of its own, so a full key needs only a rare look.
+            -- An attempt that ends brings a wake-up of its own, so a full key needs only a rare look. But one that is
+            -- ending now may have seen no line. Its row is locked or gone. A claim leaves `xmax` equal to `xmin`.
+            IF allowance.frees_at IS NULL AND allowance.running > (
+                SELECT count(*) FROM jobyard.live_job j
+                WHERE limit_key = each_key AND coalesce(waits_for, state) = 'active'
+                  AND (j.xmax = j.xmin OR EXISTS (SELECT FROM jobyard.live_job l WHERE l.ctid = j.ctid FOR KEY SHARE SKIP LOCKED))
+            ) THEN
+                allowance.frees_at := shortly;
+            END IF;
             INSERT INTO jobyard.limit_wakeup (key, look_at, turns)
             VALUES (each_key, coalesce(allowance.frees_at, now + interval '10 seconds'), turns_of -> each_key);
         ELSE
