@@ -53,6 +53,7 @@ async def test_every_action_takes_a_reason_in_its_body_or_its_query(api, yard, s
         ("POST /admin/dead-letter/retry", "", of_queue("q4")),
         ("POST /admin/jobs/bulk/delete", "", of_queue("q5")),
         ("POST /admin/jobs/bulk/cancel", "", of_queue("q3")),
+        ("POST /admin/jobs/bulk/erase", "", {"confirm": True, "tenant": "nobody"}),
         ("POST /cron", "", {"name": "s", "cron": "@yearly", "type": "test.job"}),
         ("PATCH /cron/{}", "s", {"enabled": False}),
         ("DELETE /cron/{}", "s", None),

@@ -115,7 +115,7 @@ async def test_sql_and_python_refuse_the_same_and_store_the_same(yard, sql):
             batch json, workflows json DEFAULT NULL, users_transaction boolean DEFAULT false)
         RETURNS TABLE (place integer, id uuid, outcome text) LANGUAGE plpgsql AS $$ BEGIN
             INSERT INTO public.seen SELECT to_jsonb(j) - 'id' - 'unique_by' || jsonb_build_object(
-                'key', jobyard.key_of(j.unique_key, j.unique_by), 'delay', coalesce(j.delay, 0))
+                'key', jobyard.key_of(j.unique_key, j.unique_by, j.tenant), 'delay', coalesce(j.delay, 0))
             FROM json_populate_recordset(NULL::jobyard.new_job, batch) j;
         END $$""")
 
