@@ -36,7 +36,7 @@ BEGIN
         VALUES (parent.id, jobyard.last_checkpoint(parent.id) + 1, jobyard.clock(), flow, join_name, 'join', 'waiting');
         PERFORM jobyard.enqueue_jobs(jobs, workflows);
         UPDATE jobyard.workflow SET joined_by = parent.id, checkpoint = join_name, outer_id = parent.workflow_id WHERE id = flow;
-        PERFORM jobyard.sum_up_workflow(flow);  -- One with no jobs is over already.
+        PERFORM jobyard.sum_up_workflows(ARRAY[flow]);  -- One with no jobs is over already.
     ELSIF kept.again THEN
         PERFORM jobyard.retry_join(parent.id, join_name, kept.workflow_id);
     END IF;

@@ -68,7 +68,7 @@ BEGIN
                 outcomes := outcomes || outcome;
             END IF;
         END LOOP;
-        PERFORM jobyard.start_workflows(workflows);
+        PERFORM jobyard.start_workflows(workflows, left_out) WHERE workflows IS NOT NULL;
     EXCEPTION WHEN SQLSTATE 'JY001' THEN
         RETURN NEXT;
         RETURN;

@@ -1,5 +1,5 @@
 -- Applies a workflow's unique policy. The caller holds the row of its key.
--- Returns the workflow that was met, or NULL when this one was added.
+-- Returns the workflow that was met, or NULL when this one's row was added. start_workflows adds its steps.
 CREATE FUNCTION jobyard.insert_unique_workflow(w jobyard.new_workflow) RETURNS uuid
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -29,7 +29,8 @@ BEGIN
     END IF;
 
     IF met IS NULL THEN
-        PERFORM jobyard.add_workflow(w);
+        INSERT INTO jobyard.workflow (id, name, state, created_at, schedule, turn, unique_key)
+        VALUES (w.id, w.name, 'running', now, w.schedule, w.turn, its_key);
         UPDATE jobyard.unique_key SET job_id = w.id, created_at = now, keep_until = now + greatest(period, interval '1 hour')
         WHERE key = its_key;
     END IF;

@@ -8,6 +8,6 @@ BEGIN
     FOR flow IN SELECT unnest(jobyard.lock_workflows_within(flows)) LOOP
         PERFORM jobyard.advance_workflow_fully(flow);
         PERFORM jobyard.end_workflow(flow);
-        PERFORM jobyard.advance_workflow(flow);
+        PERFORM jobyard.apply_events(ARRAY[flow]);
     END LOOP;
 END $$;

@@ -4,7 +4,8 @@ LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan SET lock_timeout = '500ms' AS $$
 BEGIN
-    IF jobyard.lock_workflow(flow, true) THEN
-        PERFORM jobyard.advance_workflow(flow);
+    PERFORM FROM jobyard.workflow WHERE id = flow FOR UPDATE;
+    IF FOUND THEN
+        PERFORM jobyard.apply_events(ARRAY[flow]);
     END IF;
 END $$;

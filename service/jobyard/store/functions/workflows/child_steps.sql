@@ -1,7 +1,4 @@
 -- The first and the last of a step's children that are in a state, or NULL if none is.
---
--- Steps end roughly in order, and leave dead index entries behind them. So "is any still running?"
--- asks for the last, and costs the same however wide the step is.
 CREATE FUNCTION jobyard.first_child(flow uuid, of_step integer, in_state text) RETURNS integer
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
