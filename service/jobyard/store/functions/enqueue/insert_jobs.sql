@@ -1,5 +1,6 @@
 -- Adds a JSON array of jobyard.new_job in its order, with no regard for uniqueness.
-CREATE FUNCTION jobyard.insert_jobs(batch json) RETURNS void
+-- `keys` runs in parallel, and has unique keys to store in place of those given.
+CREATE FUNCTION jobyard.insert_jobs(batch json, keys text[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     job record;
@@ -15,9 +16,9 @@ BEGIN
         SELECT id, jobyard.clock(), jobyard.due_time(run_at, delay),
                CASE WHEN waits_for IS NOT NULL THEN 'pending'
                     ELSE jobyard.entry_state(jobyard.due_time(run_at, delay), group_key IS NOT NULL) END,
-               coalesce(priority, 0), coalesce(lock_on_failure, false), unique_key, schedule, workflow_id, step,
-               waits_for, {{given}}
-        FROM json_populate_recordset(NULL::jobyard.new_job, batch)
+               coalesce(priority, 0), coalesce(lock_on_failure, false), coalesce(keys[ordinality], unique_key),
+               schedule, workflow_id, step, waits_for, {{given}}
+        FROM json_populate_recordset(NULL::jobyard.new_job, batch) WITH ORDINALITY
         RETURNING state, queue, group_key, run_at, waits_for
     LOOP
         IF job.state = 'available' THEN

@@ -14,7 +14,6 @@ DECLARE
     change text;
     finished uuid[] := '{}';
     was_due timestamptz;
-    given_defaults json;
 BEGIN
     job.unique_key := keys[1];
     LOOP
@@ -105,14 +104,9 @@ BEGIN
     ELSIF outcome IS NULL THEN
         met := NULL;
         PERFORM jobyard.insert_jobs(json_build_array(job));
-        IF finished_counts THEN
-            SELECT json_object_agg(name, job.args -> name) INTO given_defaults
-            FROM json_object_keys(job.options -> 'defaults') name WHERE job.args -> name IS NOT NULL;
-        END IF;
         UPDATE jobyard.unique_key
-        SET job_id = job.id, created_at = now, counts_when_finished = finished_counts,
-            keep_until = now + greatest(period, interval '1 hour'),
-            defaults = job.options -> 'defaults', given = given_defaults, ended_as = NULL
+        SET job_id = job.id, created_at = now, ended_as = NULL, (counts_when_finished, keep_until, defaults, given) = (
+            SELECT * FROM jobyard.key_entry(job.args, job.options, job.unique_period, job.unique_states))
         WHERE key = ANY (keys);
     END IF;
 END $$;
