@@ -78,7 +78,7 @@ def _retry(value: object, what: str) -> Retry:
 
 def _unique(value: object, what: str) -> Unique | None:
     if isinstance(value, bool):
-        return Unique() if value else None
+        return _BY_ARGUMENTS if value else None
     if isinstance(value, str):
         return Unique(value)
     if not isinstance(value, Unique):
@@ -104,6 +104,7 @@ def _meta(value: object, what: str) -> object:
     return storable.to_plain(dict(value), what)
 
 
+_BY_ARGUMENTS = Unique()
 _UNSETTABLE = {"delay", "run_at", "expires_at", "timeout", "tenant", "group", "unique", "limit"}
 _CHECKS: dict[str, Callable[[object, str], object]] = {
     "queue": lambda value, _: checks.queue_name(value),

@@ -13,7 +13,7 @@ from jobyard.errors import DuplicateJob, InvalidInput, JobyardError
 from jobyard.info import Enqueued
 from jobyard.job import Call, Job
 from jobyard.store.connect.database import Row
-from jobyard.store.new_job import NewJob, describe, new_ids
+from jobyard.store.new_job import NewJob, apply_unique, describe, describe_options, new_ids
 from jobyard.telemetry import tracing
 from jobyard.telemetry.logs import current_job
 from jobyard.telemetry.process import process_metrics
@@ -208,7 +208,7 @@ class Batch(BaseBatch[Call]):
         super().__init__(items)
         self.calls = self._leaves
         self._plain: dict[Job[...], NewJob] = {}
-        """For calls with no options of their own, which differ from one another only in their arguments."""
+        """What the calls of a job type have in common, if they have no options of their own but `unique`."""
         self._parent = following or ((running := current_job.get()) and running.row)
         self._inherited: Sequence[str] = (following and following["tags"]) or ()
         self._tenant: str | None = following["tenant"] if following else None
@@ -248,10 +248,13 @@ class Batch(BaseBatch[Call]):
         raise JobyardError("Enqueue middleware swallowed an error, so the jobs were not enqueued. Let it propagate.")
 
     def _new_job(self, leaf: Call) -> NewJob:
-        if isinstance(leaf, Call) and not leaf.overrides and (alike := self._plain.get(leaf.job)):
-            return replace(alike, args=msgspec.Raw(leaf.encoded_args), id=next(self._ids))
-        job = describe(leaf)
-        if not (leaf.overrides or job.on_conflict):
-            self._plain[leaf.job] = replace(job)
-        job.id = next(self._ids)
+        if not isinstance(leaf, Call) or len(leaf.overrides) > ("unique" in leaf.overrides):
+            job = describe(leaf)
+            job.id = next(self._ids)
+            return job
+        if not (alike := self._plain.get(leaf.job)):
+            alike = self._plain[leaf.job] = describe_options(leaf)
+        job = replace(alike, args=msgspec.Raw(leaf.encoded_args), id=next(self._ids))
+        if leaf.overrides or "unique" in leaf.job.declared:
+            apply_unique(job, leaf)
         return job

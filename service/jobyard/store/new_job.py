@@ -54,6 +54,13 @@ class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
 
 def describe(call: Call) -> NewJob:
     """Everything about a call but its id. Raises `InvalidInput` if its options contradict one another."""
+    job = describe_options(call)
+    apply_unique(job, call)
+    return job
+
+
+def describe_options(call: Call) -> NewJob:
+    """The same but for uniqueness, which is the only option that depends on the arguments."""
     if not isinstance(call, Call):
         raise not_enqueueable(call)
     options = call.effective_options
@@ -86,8 +93,6 @@ def describe(call: Call) -> NewJob:
         raise InvalidInput(f"{call.type} has lock_on_failure but no group to lock. Give it one: group=...")
     if job.run_at and job.expires_at and job.expires_at <= job.run_at:
         raise InvalidInput(f"{call.type} would expire before it is due. Put expires_at after run_at.")
-    if isinstance(unique := options.get("unique"), Unique):
-        _apply_unique(job, call, unique)
     return job
 
 
@@ -128,7 +133,10 @@ def _declared(retry: Retry | None, timeout: timedelta | None) -> StoredOptions:
     return stored
 
 
-def _apply_unique(job: NewJob, call: Call, unique: Unique) -> None:
+def apply_unique(job: NewJob, call: Call) -> None:
+    unique = call.overrides.get("unique", call.job.declared.get("unique"))
+    if not isinstance(unique, Unique):
+        return
     job.on_conflict = unique.on_conflict
     job.unique_states = unique.counted_states
     job.unique_period = unique.period.total_seconds() if unique.period else None
@@ -146,25 +154,30 @@ def _apply_unique(job: NewJob, call: Call, unique: Unique) -> None:
     rest: dict[str, Any] = {"queue": job.queue} if unique.queue else {}
     if unique.meta:
         rest["meta"] = {name: (job.meta or {}).get(name) for name in unique.meta}
+
+    def counted(by_name: dict[str, Any]) -> dict[str, Any]:
+        if unique.args is True:
+            return {name: value for name, value in by_name.items() if name != items} if items else by_name
+        return {name: by_name[name] for name in unique.args or () if name in by_name and name != items}
+
     spellings: list[dict[str, Any]] = []
-    for args in arguments.identities(call.encoded_args):
-        names = (list(args) if unique.args else []) if isinstance(unique.args, bool) else unique.args
-        if (counted := {n: args[n] for n in names if n in args and n != items}) not in spellings:
-            spellings.append(counted)
-
-    def counts(name: str) -> bool:
-        return name != items and (unique.args is True or name in (unique.args or ()))
-
-    left_out = {n: digest for n, digest in arguments.default_digests.items() if n not in spellings[0] and counts(n)}
-    set_fields = {f"{n}.set": digest for n, digest in arguments.set_fields(call.encoded_args).items() if counts(n)}
-    if left_out or set_fields:
-        job.options = {**(job.options or NO_OPTIONS), "defaults": left_out | set_fields}
-    job.args = msgspec.Raw(arguments.with_fields_filled(call.encoded_args))
-    job.unique_by, *others = (
+    for args in map(counted, arguments.identities(call.encoded_args)):
+        if args not in spellings:
+            spellings.append(args)
+    job.unique_by, *others = [
         {"type": name, "args": args, **rest} for name in (job.type, *call.job.aliases) for args in spellings
-    )
-    if set_fields:  # A key's row remembers only its last job.
-        others.append({**job.unique_by, "set": set_fields})
+    ]
+    job.args = msgspec.Raw(arguments.with_fields_filled(call.encoded_args))
+
+    digests, fields = arguments.default_digests, arguments.set_fields(call.encoded_args)
+    if digests or fields:
+        # In the order of the parameters, since a schedule's digest is made from this JSON.
+        left_out = {n: digest for n, digest in digests.items() if n not in spellings[0] and counted({n: digest})}
+        set_fields = {f"{n}.set": digest for n, digest in fields.items() if counted({n: digest})}
+        if left_out or set_fields:
+            job.options = {**(job.options or NO_OPTIONS), "defaults": left_out | set_fields}
+        if set_fields:  # A key's row remembers only its last job.
+            others.append({**job.unique_by, "set": set_fields})
     job.unique_formerly = others or None
 
 

@@ -9,10 +9,7 @@ DECLARE
     made text[];
 BEGIN
     WITH jobs AS MATERIALIZED (
-        SELECT row_number() OVER () AS place, j.id, e.*, CASE
-            WHEN on_conflict IS NULL THEN NULL
-            WHEN unique_formerly IS NULL THEN ARRAY[jobyard.key_of(unique_key, unique_by, tenant)]
-            ELSE jobyard.keys_of(j) END AS keys
+        SELECT row_number() OVER () AS place, j.id, e.*, CASE WHEN on_conflict IS NOT NULL THEN jobyard.keys_of(j) END AS keys
         FROM json_populate_recordset(NULL::jobyard.new_job, batch) j,
              jobyard.key_entry(args, options, unique_period, unique_states) e
     )
