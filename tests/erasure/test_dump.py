@@ -32,6 +32,7 @@ HOLD_NO_VALUE_OF_A_JOB = {
     *("audit_jobs", "bulk_batch", "job_wakeup", "unfit_job", "schedule_run", "announcement"),  # ids, states and times
     *("rollup", "flow", "queue_total", "queue", "queue_bound", "deploy"),  # by queue, type and release
     *("worker", "worker_declaration", "schedule_declaration", "declared_secret", "stack_request"),  # about the code
+    *("pending_append",),  # empty but for open transactions
     *("schedule",),  # a definition, which the docs tell the operator to delete
     *("login", "login_failure", "console_user", "console_session", "api_token", "destination", "duty"),
     *("history", "history_slot", "audit_retention", "schema_version", "function_set"),

@@ -94,6 +94,8 @@ def _require_a_test() -> None:
     if not conf.testing():
         raise JobyardError("This is for tests, and would use the real database. Run it under manage.py test or pytest.")
     opened(conf.connection())
+    if conf.connection().in_atomic_block:
+        finish(store.write_appends(django_pool()))
 
 
 def _run(worker: Worker) -> None:

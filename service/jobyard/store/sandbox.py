@@ -46,6 +46,11 @@ async def _set_clock(pool: Pool, ahead: timedelta) -> None:
     )
 
 
+async def write_appends(pool: Pool) -> None:
+    """For a transaction that will never commit: write what it has appended now, and from now on at once."""
+    await pool.fetch("SET CONSTRAINTS jobyard.write_appends IMMEDIATE")
+
+
 async def all_jobs(pool: Pool) -> list[JobInfo]:
     return [JobInfo.from_row(row) for row in await pool.fetch("SELECT * FROM jobyard.any_job ORDER BY seq")]
 

@@ -1,5 +1,5 @@
 -- Adds a JSON array of jobyard.new_job in its order, with no regard for uniqueness.
--- `keys` runs in parallel, and has unique keys to store in place of those given.
+-- `keys` runs in parallel, and has unique keys to store in place of those given. Below, it is the column `unnest`.
 CREATE FUNCTION jobyard.insert_jobs(batch json, keys text[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -16,9 +16,9 @@ BEGIN
         SELECT id, jobyard.clock(), jobyard.due_time(run_at, delay),
                CASE WHEN waits_for IS NOT NULL THEN 'pending'
                     ELSE jobyard.entry_state(jobyard.due_time(run_at, delay), group_key IS NOT NULL) END,
-               coalesce(priority, 0), coalesce(lock_on_failure, false), coalesce(keys[ordinality], unique_key),
+               coalesce(priority, 0), coalesce(lock_on_failure, false), coalesce(unnest, unique_key),
                schedule, workflow_id, step, waits_for, {{given}}
-        FROM json_populate_recordset(NULL::jobyard.new_job, batch) WITH ORDINALITY
+        FROM ROWS FROM (json_populate_recordset(NULL::jobyard.new_job, batch), unnest(keys))
         RETURNING state, queue, group_key, run_at, waits_for
     LOOP
         IF job.state = 'available' THEN

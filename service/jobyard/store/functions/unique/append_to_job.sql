@@ -1,21 +1,28 @@
 -- Adds a request's items to the list of a waiting job that the caller has locked. Returns false when they need a job
 -- of their own, because this one would not treat them as their request asks.
+-- A transaction's first 100 appends are written at once. Later ones wait in pending_append until it commits.
 CREATE FUNCTION jobyard.append_to_job(target uuid, job jobyard.new_job) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    items constant text := job.options ->> 'items';
-    more constant text := job.args ->> items;
+    more constant text := substr(left(job.args ->> (job.options ->> 'items'), -1), 2);
+    earlier constant integer := coalesce(nullif(current_setting('jobyard_appends.written', true), ''), '0');
+    at_once constant boolean := earlier < 100;
+    pending_bytes integer := 0;
     due constant timestamptz := jobyard.due_time(job.run_at, job.delay);
     slack constant interval := jobyard.elapsed() + interval '0.1 s';
     waiting jobyard.live_job;
-    gathered json;
     all_tags text[];
 BEGIN
     SELECT * INTO waiting FROM jobyard.live_job WHERE id = target;
-    gathered := waiting.args;
+    IF NOT at_once THEN
+        pending_bytes := coalesce((
+            SELECT bytes_before + octet_length(items) + 1 FROM jobyard.pending_append WHERE job_id = target
+            ORDER BY bytes_before DESC LIMIT 1), 0);
+    END IF;
 
     -- A job that has started may have used attempts, or saved how far it got.
-    IF waiting.attempts IS NOT NULL OR waiting.attempt > 0 OR octet_length(gathered::text) + octet_length(more) > 1048576 THEN
+    IF waiting.attempts IS NOT NULL OR waiting.attempt > 0
+       OR octet_length(waiting.args::text) + pending_bytes + octet_length(more) + 1 > 1048576 THEN
         RETURN false;
     END IF;
 
@@ -53,12 +60,15 @@ BEGIN
         RETURN false;
     END IF;
 
-    UPDATE jobyard.live_job SET tags = all_tags, args = (
-        SELECT ('{' || string_agg(
-            to_json(key)::text || ':' || CASE WHEN key <> items THEN value::text ELSE '[' || concat_ws(
-                ',', nullif(substr(left(value::text, -1), 2), ''), nullif(substr(left(more, -1), 2), '')
-            ) || ']' END, ',') || '}')::json
-        FROM json_each(gathered))
-    WHERE id = target;
+    IF all_tags IS DISTINCT FROM waiting.tags THEN
+        UPDATE jobyard.live_job SET tags = all_tags WHERE id = target;
+    END IF;
+    IF more = '' THEN
+        NULL;
+    ELSIF at_once THEN
+        PERFORM jobyard.add_items(target, more), set_config('jobyard_appends.written', (earlier + 1)::text, true);
+    ELSE
+        INSERT INTO jobyard.pending_append (job_id, bytes_before, items) VALUES (target, pending_bytes, more);
+    END IF;
     RETURN true;
 END $$;

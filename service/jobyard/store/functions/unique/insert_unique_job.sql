@@ -40,6 +40,9 @@ BEGIN
         EXIT WHEN NOT (merges AND jobyard.has_checkpoints(other.id));
     END LOOP;
     met := other.id;
+    IF met IS NOT NULL AND merges AND job.on_conflict <> 'append' THEN
+        PERFORM jobyard.write_appends(met);  -- Or the commit would add them to what has replaced them.
+    END IF;
     IF met IS NOT NULL AND job.on_conflict IN ('replace', 'replace_keep_time') THEN
         job.args := coalesce(jobyard.with_given_defaults(job.args, other.args, job.options -> 'defaults'), job.args);
     END IF;
