@@ -44,7 +44,7 @@ async def rows_by_table(sql):
 async def test_a_projects_tests_pass_and_leave_the_real_database_alone(url, sql, manage):
     before = await rows_by_table(sql)
     tests = "test", "--noinput", "shop.checks_of_testing"
-    assert "Ran 23 tests" in manage(url, *tests, "--exclude-tag=alone", JOBYARD_DATABASE_URL=url)
+    assert "Ran 25 tests" in manage(url, *tests, "--exclude-tag=alone", JOBYARD_DATABASE_URL=url)
     assert "Ran 2 tests" in manage(url, *tests, "--tag=alone", JOBYARD_DATABASE_URL=url)
     assert await rows_by_table(sql) == before
 

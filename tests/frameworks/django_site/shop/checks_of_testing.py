@@ -52,6 +52,14 @@ class EitherKind:
         sends = [yard.send(waiter, "approval", idempotency_key="k", conn=conn) for conn in (None, connection)]
         assert [sent.repeated for sent in sends] == [False, True]
 
+    def test_a_job_gets_every_item_of_many_appends(self):
+        @jobyard.job("gather", unique=jobyard.Unique(on_conflict="append"))
+        def gather(ctx, numbers: list[int]):
+            return len(numbers)
+
+        yard.enqueue_many(gather.bind([n]) for n in range(110))
+        assert [job.result for job in drain([gather])] == [110]
+
     def test_waits_are_skipped_or_timed_out_and_a_write_outside_a_checkpoint_is_found(self):
         @jobyard.job("reserve")
         def reserve(ctx, careless: bool = False):
