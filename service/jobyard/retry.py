@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from jobyard.errors import InvalidInput
@@ -107,6 +108,8 @@ class Retry:
 
     def allows_named(self, names: set[str]) -> bool:
         """Whether an exception is retried at all, given the `names_of` its class."""
+        if self.on is None and self.never_on is None:
+            return True
         names = names | {
             ".".join(name.split(".")[: n + 1]) + ".*" for name in names for n in range(name.count(".") + 1)
         }
@@ -115,7 +118,7 @@ class Retry:
 
     def delay_after(self, attempt: int) -> timedelta:
         """How long to wait after the given attempt, counted from 1, has failed."""
-        policy = self.over(DEFAULT)._given()
+        policy = self._over_default
         if isinstance(policy["backoff"], str):
             cap = policy["max_delay"].total_seconds()
             delay = min(_uncapped(policy, attempt), cap)
@@ -123,6 +126,10 @@ class Retry:
             cap, delay = math.inf, policy["backoff"][min(attempt, len(policy["backoff"])) - 1].total_seconds()
         # The range is cut, not the result: that would leave half of all delays exactly at the cap.
         return timedelta(seconds=random.uniform(0.75 * delay, min(1.25 * delay, cap)) if policy["jitter"] else delay)
+
+    @cached_property
+    def _over_default(self) -> dict[str, Any]:
+        return self.over(DEFAULT)._given()
 
     def _given(self) -> dict[str, Any]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}

@@ -4,7 +4,8 @@ Each takes linear time: it repeats a bounded number of times, or else the search
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from jobyard.security.names import Names
@@ -45,6 +46,7 @@ _URL_LOGIN = re.compile(
     re.VERBOSE,
 )
 _SOURCE_LINES = re.compile(r'^([ |]{0,40})File "[^\n]{1,500}", line \d+[^\n]{0,200}\n((?:\1  [^\n]*\n?)+)', re.M)
+_FRAMES = re.compile(r'Traceback \(most recent call last\):\n(?:  File "[^\n]{1,700}+\n(?:    [^\n]{0,500}+\n){0,10}+){1,200}+')
 _QUOTE = r"""\\{0,7}['"]"""
 _NAME = re.compile(
     rf"""
@@ -97,6 +99,25 @@ def is_plain_words(text: str) -> bool:
 
 def find(text: str, names: Names) -> Iterator[Found]:
     """The places may overlap, and come in any order."""
+    start = 0
+    for frames in _FRAMES.finditer(text) if "Traceback (" in text else ():
+        yield from _moved(_find(text[start : frames.start()], names), start)
+        yield from _moved(_find_in_frames(frames[0], names), frames.start())
+        start = frames.end()
+    yield from _moved(_find(text[start:], names), start)
+
+
+@lru_cache(maxsize=256)
+def _find_in_frames(frames: str, names: Names) -> tuple[Found, ...]:
+    """They are most of an error's text, and the same for every job that fails there."""
+    return tuple(_find(frames, names))
+
+
+def _moved(places: Iterable[Found], by: int) -> Iterator[Found]:
+    return (Found(start + by, end + by, kind) for start, end, kind in places)
+
+
+def _find(text: str, names: Names) -> Iterator[Found]:
     if "://" in text:
         yield from _in_logins(text)
     if any(map(text.__contains__, SHAPE_HINTS)):

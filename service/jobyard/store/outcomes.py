@@ -4,7 +4,7 @@ Each write names the worker and the claim, so it changes nothing once the job ha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
@@ -73,12 +73,14 @@ def rescue_event(state: str) -> EventName:
 
 
 def retry_or_give_up(policy: Retry, number: int, outcome: Outcome, kinds: set[str]) -> Outcome:
-    """The outcome of a failed attempt, with the delay before the next one or the reason why there is none."""
+    """Give a failed attempt's outcome the delay before the next one or the reason why there is none, and return it."""
     if not policy.allows_named(kinds):
-        return replace(outcome, reason="not_retryable")
-    if number >= (policy.max_attempts or 1):
-        return replace(outcome, reason="exhausted")
-    return replace(outcome, delay=policy.delay_after(number).total_seconds())
+        outcome.reason = "not_retryable"
+    elif number >= (policy.max_attempts or 1):
+        outcome.reason = "exhausted"
+    else:
+        outcome.delay = policy.delay_after(number).total_seconds()
+    return outcome
 
 
 def completion_refused() -> Outcome:

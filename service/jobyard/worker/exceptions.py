@@ -4,7 +4,6 @@ import gc
 import logging
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 
 from jobyard.info import Failure
 from jobyard.retry import names_of
@@ -14,10 +13,9 @@ from jobyard.store.connect.url import Address
 from jobyard.store.failures import MAX_MESSAGE, MAX_TRACEBACK, cleaner
 from jobyard.telemetry.sentry.job_scope import Raised
 from jobyard.worker.pickling import SCRIPT_IN_CHILD
+from jobyard.worker.tracebacks import format_error
 
 log = logging.getLogger("jobyard")
-
-_WORKER_FOLDER = str(Path(__file__).parent)
 
 
 class RaisedInChild(Exception):
@@ -89,16 +87,9 @@ def describe(error: BaseException, masker: Masker, address: Address) -> Failure:
     return Failure(
         type=clean(lambda: _as_in_worker(name).replace("jobyard.steering.", "").replace("jobyard.errors.", ""), 255),
         message=clean(lambda: str(error), MAX_MESSAGE),
-        traceback=clean(lambda: _format(error), MAX_TRACEBACK),
+        traceback=clean(lambda: format_error(error), MAX_TRACEBACK),
     )
 
 
 def _as_in_worker(name: str) -> str:
     return name.replace(f"{SCRIPT_IN_CHILD}.", "__main__.")
-
-
-def _format(error: BaseException) -> str:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith(_WORKER_FOLDER):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))

@@ -24,6 +24,7 @@ from jobyard.worker.attempt import Attempt
 log = logging.getLogger("jobyard")
 
 NO_KEY = "Snooze(whole_key=True) pauses the job's limit key, but this job has none. Enqueue it with limit=Limit(key)."
+_DISCARD, _NOT_RUN, _CHECKPOINT_REFUSED = map(names_of, (Discard, WorkNotRun, CheckpointRefused))
 
 
 def set_outcome(attempt: Attempt, result: object, error: BaseException | None, address: Address) -> None:
@@ -71,11 +72,12 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
             failure = exceptions.describe(error, attempt.masker, address)
             log.warning("Job %s raised %s on its way out to wait. It waits all the same.", attempt, in_brief(failure))
         return Outcome("waited", checkpoints=awaited)
+    kinds = set() if error is None else exceptions.kinds_of(error)
     if isinstance(error, ChildDied) and error.final:
         return Outcome("failed", reason="crashed", error=exceptions.describe(error, attempt.masker, address))
-    if error is not None and exceptions.kinds_of(error) >= names_of(Discard):
+    if kinds >= _DISCARD:
         return Outcome("failed", reason="discarded", error=exceptions.describe(error, attempt.masker, address))
-    if error is not None and any(exceptions.kinds_of(error) >= names_of(it) for it in (WorkNotRun, CheckpointRefused)):
+    if kinds >= _NOT_RUN or kinds >= _CHECKPOINT_REFUSED:
         # Another attempt would end the same way, and repeat whatever this one did do.
         return Outcome("failed", reason="not_retryable", error=exceptions.describe(error, attempt.masker, address))
     if error is None and attempt.returned and not attempt.stop_noticed:
@@ -93,7 +95,7 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
     failed = Outcome("failed", error=exceptions.describe(error, attempt.masker, address))
     if attempt.kwargs is None:
         return replace(failed, reason="bad_arguments", unfit_flag=attempt.handler.unfit_flag)
-    return retry_or_give_up(attempt.retry, attempt.row["attempt"], failed, exceptions.kinds_of(error))
+    return retry_or_give_up(attempt.retry, attempt.row["attempt"], failed, kinds)
 
 
 def _snoozed(attempt: Attempt, snooze: Snooze, address: Address) -> Outcome:

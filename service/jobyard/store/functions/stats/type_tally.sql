@@ -3,7 +3,7 @@
 CREATE VIEW jobyard.type_tally AS
 SELECT at, type, coalesce(release, '') AS release, queue, completed,
        timed - completed AS errors,  -- failed attempts
-       first_error::integer::bigint AS first_errors,  -- those of attempt 1, so that each is another job
+       first_error::integer * timed AS first_errors,  -- those of attempt 1, so that each is another job
        failed,  -- jobs that failed for good
        snoozed::integer::bigint AS snoozed,
        0::bigint AS arrived,
@@ -14,7 +14,7 @@ SELECT at, type, coalesce(release, '') AS release, queue, completed,
        ran_at AS first_at, ran_at AS last_at,
        -- Counts by bucket of time_bucket.sql, by fingerprint, by reason and by limit key.
        CASE WHEN duration_bucket IS NOT NULL THEN jsonb_build_object(duration_bucket, timed) END AS durations,
-       CASE WHEN fingerprint IS NOT NULL THEN jsonb_build_object(fingerprint, 1) END AS causes,
+       CASE WHEN fingerprint IS NOT NULL THEN jsonb_build_object(fingerprint, timed) END AS causes,
        CASE WHEN snooze_reason IS NOT NULL THEN jsonb_build_object(snooze_reason, 1) END AS snooze_reasons,
        CASE WHEN snoozed_key IS NOT NULL THEN jsonb_build_object(snoozed_key, 1) END AS snoozed_keys
 FROM jobyard.tally, LATERAL (

@@ -13,5 +13,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
 $$;
 
 -- When an attempt ended. JSON holds the time in ISO 8601 with an offset, so no setting changes what is read.
+-- As SQL it could not be inlined, and would be planned again for every statement.
 CREATE OR REPLACE FUNCTION jobyard.attempt_end(attempts jsonb, place integer) RETURNS timestamptz
-LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$ SELECT (attempts -> place ->> 'finished_at')::timestamptz $$;
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN (attempts -> place ->> 'finished_at')::timestamptz;
+END $$;

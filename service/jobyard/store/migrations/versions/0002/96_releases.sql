@@ -15,10 +15,11 @@ ALTER TABLE jobyard.tally
     ADD COLUMN release text COLLATE "C",
     ADD COLUMN arrived bigint NOT NULL DEFAULT 0,  -- how many were the first run of their job
     ADD COLUMN produced boolean NOT NULL DEFAULT false,  -- not all of those came from a schedule
-    -- A row that has any of the rest is for one attempt.
+    -- These three are for failed attempts of one cause. `error` is that of any one of them.
     ADD COLUMN first_error boolean NOT NULL DEFAULT false,
     ADD COLUMN fingerprint text COLLATE "C",
     ADD COLUMN error text,
+    -- A row that has any of the rest is for one attempt.
     ADD COLUMN snoozed boolean NOT NULL DEFAULT false,
     ADD COLUMN snooze_reason text,
     ADD COLUMN snoozed_key text;
