@@ -1,24 +1,22 @@
 """Quick test of whether a text needs masking at all, for where a masker would cost more than the work itself."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
-
-from jobyard.security.names import Names
-from jobyard.security.patterns import SHAPE_HINTS
 
 _DIGITS = b"0123456789"
 _LONGEST_REMEMBERED = 1000
 
 
 class Glance:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, hints: Iterable[str]) -> None:
         # Texts that differ only in their numbers share an answer, so hints go without digits too.
-        hints = sorted({hint.lower().encode().translate(None, _DIGITS) for hint in ("://", *SHAPE_HINTS, *names.hints)})
+        shapes = sorted({hint.lower().encode().translate(None, _DIGITS) for hint in hints})
         # Grouped by their first letters, they are twice as quick to look for.
         groups = (
             re.escape(first) + b"(?:%s)" % b"|".join(re.escape(hint[1:]) for hint in group)
-            for first, group in groupby(hints, lambda hint: hint[:1])
+            for first, group in groupby(shapes, lambda hint: hint[:1])
         )
         self._search = re.compile(b"|".join(groups)).search
         self._remembered = lru_cache(maxsize=1024)(self._search)

@@ -42,17 +42,22 @@ class Masker:
     def __init__(self, *values: object, also: "Masker | None" = None) -> None:
         """It learns from `values`, and shares what `also` has learnt."""
         self._names = names.configured()
+        self.glance = patterns.glance_for(self._names)
         self._guessed, self._declared = KnownSecrets(), KnownSecrets()
         self._all_declared = (self._declared, also._declared) if also else (self._declared,)
         self._indexes = (*self._all_declared, self._guessed, *((also._guessed,) if also else ()))
+        self._knows_nothing = also is None
         for value in values:
             self.learn(value)
 
     def learn(self, value: object, *, secret: bool = False) -> None:
         """Note what looks secret in a text or a JSON value. With `secret`, all of it is."""
+        self._knows_nothing = False
         self._learn(value, "password" if secret else None, 0, declared=secret)
 
     def text(self, text: str) -> str:
+        if self._knows_nothing and not self.glance.finds_hint(text):
+            return text
         parts: list[str] = []
         done = 0
         for start, end in self.places(text):

@@ -4,10 +4,11 @@ Each takes linear time: it repeats a bounded number of times, or else the search
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from jobyard.security.glance import Glance
 from jobyard.security.names import Names
 from jobyard.values.secret_names import MASK, Kind
 
@@ -32,7 +33,7 @@ _SHAPES = re.compile(
     """,
     re.VERBOSE,
 )
-SHAPE_HINTS = (
+_SHAPE_HINTS = (
     *("-----", "eyJ", "k_", "whsec_", "gh", "github_pat_", "xox", "glpat-", "sk-", "AIza", "SG.", "hooks", "/bot"),
     *("earer", "Basic ", "curl ", "@tcp", "@unix", "mysql", "mariadb", "jdbc:oracle"),
 )
@@ -97,30 +98,36 @@ def is_plain_words(text: str) -> bool:
     return len(text) <= 60 and _PLAIN_WORDS.fullmatch(text) is not None
 
 
+@lru_cache(maxsize=1)
+def glance_for(names: Names) -> Glance:
+    return Glance(("://", *_SHAPE_HINTS, *names.hints))
+
+
 def find(text: str, names: Names) -> Iterator[Found]:
     """The places may overlap, and come in any order."""
-    start = 0
-    for frames in _FRAMES.finditer(text) if "Traceback (" in text else ():
-        yield from _moved(_find(text[start : frames.start()], names), start)
-        yield from _moved(_find_in_frames(frames[0], names), frames.start())
-        start = frames.end()
-    yield from _moved(_find(text[start:], names), start)
+    done = 0
+    for frames in _FRAMES.finditer(text):
+        yield from _find_in_part(text[done : frames.start()], done, names)
+        yield from (Found(a + frames.start(), b + frames.start(), kind) for a, b, kind in _in_frames(frames[0], names))
+        done = frames.end()
+    yield from _find_in_part(text[done:], done, names)
 
 
 @lru_cache(maxsize=256)
-def _find_in_frames(frames: str, names: Names) -> tuple[Found, ...]:
+def _in_frames(frames: str, names: Names) -> tuple[Found, ...]:
     """They are most of an error's text, and the same for every job that fails there."""
     return tuple(_find(frames, names))
 
 
-def _moved(places: Iterable[Found], by: int) -> Iterator[Found]:
-    return (Found(start + by, end + by, kind) for start, end, kind in places)
+def _find_in_part(part: str, place: int, names: Names) -> Iterator[Found]:
+    if glance_for(names).finds_hint(part):
+        yield from (Found(start + place, end + place, kind) for start, end, kind in _find(part, names))
 
 
 def _find(text: str, names: Names) -> Iterator[Found]:
     if "://" in text:
         yield from _in_logins(text)
-    if any(map(text.__contains__, SHAPE_HINTS)):
+    if any(map(text.__contains__, _SHAPE_HINTS)):
         yield from (Found(*found.span(found.lastindex or 0), "token") for found in _SHAPES.finditer(text))
     if not names.may_be_in(text):
         return

@@ -16,10 +16,12 @@ _MARGIN = 50_000
 def cleaner(masker: Masker, address: Address) -> Callable[[str, int], str]:
     """A function that masks a text, makes it storable and cuts it to a length."""
 
+    def masked(text: str) -> str:
+        return storable.escape(masker.text(address.redact(text)))
+
     def clean(text: str, limit: int) -> str:
         skipped = max(0, len(text) - 2 * _MARGIN)
-        ends = (text[:_MARGIN], text[-_MARGIN:]) if skipped else (text,)
-        text = "".join(storable.escape(masker.text(address.redact(end))) for end in ends)
+        text = masked(text[:_MARGIN]) + masked(text[-_MARGIN:]) if skipped else masked(text)
         if len(text) <= limit:
             return text
         return (

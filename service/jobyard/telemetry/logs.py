@@ -14,6 +14,7 @@ from opentelemetry import trace
 from jobyard import settings
 from jobyard.info import Failure
 from jobyard.security.masking import Masker
+from jobyard.values.durations import format_duration
 from jobyard.values.terminal import inert
 
 FIELDS = ("job_id", "job_type", "job_queue", "job_attempt", "trace_id")
@@ -40,7 +41,7 @@ class LoggedAttempt(Protocol):
     @property
     def queue(self) -> str: ...
     @property
-    def masker(self) -> Masker: ...
+    def text_masker(self) -> Masker: ...
 
 
 current_job: ContextVar[LoggedAttempt | None] = ContextVar("jobyard.current_job", default=None)
@@ -66,14 +67,15 @@ class JobFilter(logging.Filter):
             vars(record).setdefault(name, value)
         if job or record.name == log.name:
             with suppress(Exception):  # The handler reports a record that cannot be formatted.
-                _mask(record, job.masker if job else Masker())
+                _mask(record, job.text_masker if job else Masker())
         return True
 
 
 def _mask(record: logging.LogRecord, masker: Masker) -> None:
     """A record with no secret in it is left as it is."""
     extra = {name: _plain(value) for name, value in vars(record).items() if name not in NOT_EXTRA}
-    vars(record).update((name, it) for name, it in masker.value(extra).items() if it != extra.get(name, it))
+    if extra:
+        vars(record).update((name, it) for name, it in masker.value(extra).items() if it != extra.get(name, it))
     if record.exc_info:
         traceback = record.exc_text or logging.Formatter().formatException(record.exc_info)
         if (masked := masker.text(traceback)) != traceback:
@@ -97,7 +99,7 @@ def _traceback(formatter: logging.Formatter, record: logging.LogRecord) -> str:
 
 
 def _behind_bars(traceback: str) -> str:
-    return "\n".join(inert(f"  | {line}") for line in traceback.split("\n"))
+    return "  | " + "\n  | ".join(map(inert, traceback.split("\n")))
 
 
 class TextFormatter(logging.Formatter):
@@ -142,14 +144,25 @@ def in_brief(failure: Failure) -> str:
     return f"{inert(failure.type)}: {failure.message[:200]!r}"
 
 
+def _record(level: int, message: str, about: tuple[object, ...]) -> logging.LogRecord:
+    """A record from the caller of the calling function. `logging` takes as long to find that as to make the record."""
+    frame = sys._getframe(2)
+    code = frame.f_code
+    return log.makeRecord(log.name, level, code.co_filename, frame.f_lineno, message, about, None, code.co_name)
+
+
+def log_retry(job: str, what: str, failure: Failure, delay: float) -> None:
+    if log.isEnabledFor(logging.WARNING):
+        about = job, what, in_brief(failure), format_duration(delay)
+        log.handle(_record(logging.WARNING, "Job %s %s with %s. It will be retried in %s.", about))
+
+
 def log_dead_letter(job_id: UUID, job_type: str, queue: str, what: str, failure: Failure | None = None) -> None:
     """The line for a job that has failed for good, by whichever path. `failure` is its last error, as it is stored."""
     if not log.isEnabledFor(logging.ERROR):
         return
-    path, line, function, _ = log.findCaller(stacklevel=2)
     about = job_type, job_id, f"{what} with {in_brief(failure)}" if failure else what
-    message = "Job %s %s %s. It is now a dead letter."
-    record = log.makeRecord(log.name, logging.ERROR, path, line, message, about, None, function)
+    record = _record(logging.ERROR, "Job %s %s %s. It is now a dead letter.", about)
     vars(record).update(job_id=str(job_id), job_type=job_type, job_queue=queue, job_is_dead=True)
     if failure and failure.traceback:
         # Text, because the exception itself is not masked. Any standard formatter adds `exc_text` to the line.

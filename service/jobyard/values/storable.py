@@ -24,6 +24,8 @@ class SecretResult(str):
 
 def escape(text: str) -> str:
     """Spell out the characters that PostgreSQL cannot store."""
+    if text.isascii() and "\0" not in text:
+        return text
     return checks.UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -52,5 +52,5 @@ _DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(dict[str, Any])
 
 def read_options(stored: str | None) -> StoredOptions:
     """Nothing is checked, so a key that a later release adds or changes troubles only the code that reads it."""
-    options: StoredOptions = _DECODER.decode(stored or "{}")
+    options: StoredOptions = _DECODER.decode(stored) if stored else {}
     return options

@@ -45,6 +45,8 @@ class Runtime:
     threads: Threads = field(default_factory=Threads)
     thread: int = field(default_factory=threading.get_ident)
     """The one that runs the loop."""
+    plain_masker: Masker = field(default_factory=Masker)
+    """One that has learnt nothing. It is shared, so teach it nothing."""
 
 
 class LogSink(Protocol):
@@ -135,13 +137,15 @@ class BaseAttempt(Running):
         return masker
 
     @property
-    def given_json(self) -> str | None:
-        """All that `masker` learns from, run together. None if that would not show whether it has a secret."""
-        row, handler = self.row, self.handler
-        if handler.secrets or self._saved or self._parents or self.replay:
-            return None
+    def text_masker(self) -> Masker:
+        """It masks as `masker` does, but must be taught nothing. It is far cheaper if the job was given no secret."""
+        row, handler, plain = self.row, self.handler, self.runtime.plain_masker
+        if self._masker or handler.secrets or self._saved or self._parents or self.replay:
+            return self.masker
         defaults = handler.job.arguments.stored_defaults.decode()
-        return f"{row['args']}{row['meta'] or ''}{row['options'] or ''}{row['saved'] or ''}{defaults}"
+        given = f"{row['args']}{row['meta'] or ''}{row['options'] or ''}{row['saved'] or ''}{defaults}"
+        # An escape could hide a name from the glance.
+        return self.masker if "\\" in given or plain.glance.finds_hint(given) else plain
 
     async def parent_results(self) -> str:
         self._parents = await self.requests.parent_results()

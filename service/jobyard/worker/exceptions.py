@@ -4,6 +4,7 @@ import gc
 import logging
 import traceback
 from collections.abc import Callable
+from functools import lru_cache
 
 from jobyard.info import Failure
 from jobyard.retry import names_of
@@ -60,8 +61,13 @@ def drop_tracebacks(*errors: BaseException | None) -> None:
 
 
 def kinds_of(error: BaseException) -> set[str]:
-    """The names by which a retry policy knows the error."""
-    return error.kinds if isinstance(error, RaisedInChild) else set(map(_as_in_worker, names_of(type(error))))
+    """The names by which a retry policy knows the error. The result is shared, so do not change it."""
+    return error.kinds if isinstance(error, RaisedInChild) else _kinds_of_class(type(error))
+
+
+@lru_cache(maxsize=256)
+def _kinds_of_class(kind: type[BaseException]) -> set[str]:
+    return set(map(_as_in_worker, names_of(kind)))
 
 
 def note_lost_result(job: object, masker: Masker, error: BaseException, address: Address) -> str:

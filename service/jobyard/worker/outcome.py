@@ -14,10 +14,9 @@ from jobyard.steering import Discard, Snooze
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import MAX_TRACEBACK, cleaner, snooze_reason
 from jobyard.store.outcomes import Outcome, retry_or_give_up, timed_out
-from jobyard.telemetry.logs import in_brief, log_dead_letter
+from jobyard.telemetry.logs import in_brief, log_dead_letter, log_retry
 from jobyard.telemetry.sentry import client as sentry
 from jobyard.values import storable
-from jobyard.values.durations import format_duration
 from jobyard.worker import exceptions
 from jobyard.worker.attempt import Attempt
 
@@ -69,17 +68,17 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
     if (awaited := attempt.waits.awaited) is not None:
         # Whatever it made of being unwound. It has not got past its wait, so it cannot have completed.
         if isinstance(error, Exception):
-            failure = exceptions.describe(error, attempt.masker, address)
+            failure = exceptions.describe(error, attempt.text_masker, address)
             log.warning("Job %s raised %s on its way out to wait. It waits all the same.", attempt, in_brief(failure))
         return Outcome("waited", checkpoints=awaited)
     kinds = set() if error is None else exceptions.kinds_of(error)
     if isinstance(error, ChildDied) and error.final:
-        return Outcome("failed", reason="crashed", error=exceptions.describe(error, attempt.masker, address))
+        return Outcome("failed", reason="crashed", error=exceptions.describe(error, attempt.text_masker, address))
     if kinds >= _DISCARD:
-        return Outcome("failed", reason="discarded", error=exceptions.describe(error, attempt.masker, address))
+        return Outcome("failed", reason="discarded", error=exceptions.describe(error, attempt.text_masker, address))
     if kinds >= _NOT_RUN or kinds >= _CHECKPOINT_REFUSED:
         # Another attempt would end the same way, and repeat whatever this one did do.
-        return Outcome("failed", reason="not_retryable", error=exceptions.describe(error, attempt.masker, address))
+        return Outcome("failed", reason="not_retryable", error=exceptions.describe(error, attempt.text_masker, address))
     if error is None and attempt.returned and not attempt.stop_noticed:
         return None  # However late the worker heard of it.
     if attempt.stop == "timed_out":
@@ -92,7 +91,7 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
         return None
     if isinstance(error, Snooze):
         return _snoozed(attempt, error, address)
-    failed = Outcome("failed", error=exceptions.describe(error, attempt.masker, address))
+    failed = Outcome("failed", error=exceptions.describe(error, attempt.text_masker, address))
     if attempt.kwargs is None:
         return replace(failed, reason="bad_arguments", unfit_flag=attempt.handler.unfit_flag)
     return retry_or_give_up(attempt.retry, attempt.row["attempt"], failed, kinds)
@@ -107,12 +106,12 @@ def _snoozed(attempt: Attempt, snooze: Snooze, address: Address) -> Outcome:
         if number >= attempt.max_attempts:
             return replace(failed, reason="exhausted")
         return replace(failed, delay=max(delay, policy.delay_after(number).total_seconds()))
-    return Outcome.snoozed(delay, snooze_reason(snooze.reason, attempt.masker, address), whole_key=snooze.whole_key)
+    return Outcome.snoozed(delay, snooze_reason(snooze.reason, attempt.text_masker, address), whole_key=snooze.whole_key)
 
 
 def _where_it_timed_out(attempt: Attempt, error: BaseException | None, address: Address) -> str | None:
     stack = attempt.stack_at_timeout
-    traceback = None if error is None else exceptions.describe(error, attempt.masker, address).traceback
+    traceback = None if error is None else exceptions.describe(error, attempt.text_masker, address).traceback
     if stack is None or not stack.parts:
         return traceback
     stopped = error is not None and exceptions.kinds_of(error) >= names_of(CancelledError)
@@ -120,7 +119,7 @@ def _where_it_timed_out(attempt: Attempt, error: BaseException | None, address: 
         return traceback
     stopped |= isinstance(error, ChildDied)
     later = f"\nIt later ended with this error:\n{traceback}" if traceback and not stopped else ""
-    return cleaner(attempt.masker, address)(f"At its timeout it was here.\n{stack.text()}{later}", MAX_TRACEBACK)
+    return cleaner(attempt.text_masker, address)(f"At its timeout it was here.\n{stack.text()}{later}", MAX_TRACEBACK)
 
 
 def _keep_result(attempt: Attempt, result: object, address: Address) -> None:
@@ -128,7 +127,7 @@ def _keep_result(attempt: Attempt, result: object, address: Address) -> None:
     try:
         attempt.result = storable.result_json(result)
     except BaseException as error:
-        attempt.note = exceptions.note_lost_result(attempt, attempt.masker, error, address)
+        attempt.note = exceptions.note_lost_result(attempt, attempt.text_masker, error, address)
 
 
 def _without_done_items(attempt: Attempt) -> str:
@@ -150,5 +149,4 @@ def log_failure(attempt: Attempt, outcome: Outcome, failure: Failure) -> None:
     if outcome.delay is None:
         log_dead_letter(row["id"], row["type"], attempt.queue, what, failure)
     else:
-        delay = format_duration(outcome.delay)
-        log.warning("Job %s %s with %s. It will be retried in %s.", str(attempt), what, in_brief(failure), delay)
+        log_retry(str(attempt), what, failure, outcome.delay)

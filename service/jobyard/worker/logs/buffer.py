@@ -5,7 +5,6 @@ from typing import Protocol
 
 import msgspec
 
-from jobyard.security.glance import Glance
 from jobyard.security.masking import Masker
 from jobyard.store.connect.url import Address
 from jobyard.store.failures import cleaner
@@ -28,9 +27,6 @@ class Outbox(Protocol):
     lock: RLock
     """For all logs. It is reentrant, because a finalizer or a signal handler may log at any point."""
     address: Address
-    glance: Glance
-    plain_masker: Masker
-    """One that has learnt nothing."""
     running: "set[LogBuffer]"
     failed_only: bool
     trouble: str | None
@@ -113,21 +109,17 @@ class LogBuffer:
         self._outbox.put_cut(_encode(Cut(row["id"], row["run_at"], row["waited"], start, end)))
 
     def _storable(self, lines: list[Line]) -> list[Line]:
-        """A job's masker costs more than the rest of the job, so a glance first shows whether it is needed."""
-        outbox, given = self._outbox, self._attempt.given_json
-        if given is None or "\\" in given:  # An escape could hide a name from the glance.
-            return cleaned(lines, self._attempt.masker, outbox.address)
-        text, loggers = given, ""
+        """One look at all the lines mostly shows that none needs cleaning."""
+        masker, address = self._attempt.text_masker, self._outbox.address
+        text = loggers = ""
         for _, _, logger, message in lines:
             text += message
             loggers += logger
-        if outbox.glance.finds_hint(text):
-            masker = self._attempt.masker if outbox.glance.finds_hint(given) else outbox.plain_masker
-            return cleaned(lines, masker, outbox.address)
-        text += loggers
-        if "\0" in text or not (text.isascii() or storable.escape(text) == text) or outbox.address.redact(text) != text:
-            return cleaned(lines, outbox.plain_masker, outbox.address)
-        return lines
+        if masker is self._attempt.runtime.plain_masker and not masker.glance.finds_hint(text):
+            text += loggers
+            if storable.escape(address.redact(text)) == text:
+                return lines
+        return cleaned(lines, masker, address)
 
 
 def cleaned(lines: list[Line], masker: Masker, address: Address) -> list[Line]:

@@ -16,9 +16,6 @@ from typing import Any, TypeAlias
 from jobyard.concurrency.chore import BatchSize
 from jobyard.concurrency.loop import Loop, until
 from jobyard.errors import DatabaseUnavailable
-from jobyard.security import names
-from jobyard.security.glance import Glance
-from jobyard.security.masking import Masker
 from jobyard.store import job_logs
 from jobyard.store.connect.database import Connection, Database
 from jobyard.worker.base_attempt import BaseAttempt
@@ -45,8 +42,6 @@ class LogWriter(Loop):
         super().__init__()
         self.lock = threading.RLock()
         self.address = database.address
-        self.glance = Glance(names.configured())
-        self.plain_masker = Masker()
         self.failed_only = failed_only
         self.running: set[LogBuffer] = set()
         self._connection = Connection(database, "logs")
