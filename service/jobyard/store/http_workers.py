@@ -82,6 +82,13 @@ class Sender(NamedTuple):
     attempt: int | None
 
 
+class Ack(NamedTuple):
+    job_id: UUID
+    worker_id: int | None
+    attempt: int | None
+    result: str | None
+
+
 class Heard(NamedTuple):
     extended: list[UUID]
     answered: list[UUID]
@@ -142,6 +149,13 @@ async def count_late_answer(pool: Pool, job_id: UUID, sender: Sender) -> bool:
     """Returns whether an attempt of the sender's still owed one."""
     sql = "SELECT jobyard.count_late_answer($2, $1, (SELECT claim FROM jobyard.live_job WHERE id = $1), $3, $4)"
     return await pool.value(sql, job_id, *sender) is not None
+
+
+async def ack(pool: Pool, acks: Sequence[Ack]) -> list[Row | None]:
+    """For each ack, a row of `ack_jobs` if that completed its job. Any other must go through `claimed_job`."""
+    rows = await pool.fetch("SELECT * FROM jobyard.ack_jobs($1, $2, $3, $4)", *zip(*acks, strict=True))
+    completed = {row["place"]: row for row in rows}
+    return [completed.get(place) for place in range(1, len(acks) + 1)]
 
 
 async def complete(pool: Pool, job: Row, result: str | None, trace_id: str | None, note: str | None) -> bool:

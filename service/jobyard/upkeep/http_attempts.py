@@ -6,6 +6,8 @@ An attempt may begin at one web server and end at another, so its span is made w
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 from uuid import UUID
 
@@ -13,6 +15,7 @@ import msgspec
 from opentelemetry.trace import Span
 
 from jobyard import settings
+from jobyard.concurrency.batcher import LARGEST_ITEM, Batcher
 from jobyard.errors import DatabaseError, DatabaseUnavailable, InvalidInput
 from jobyard.info import Failure
 from jobyard.retry import DEFAULT, Retry
@@ -45,11 +48,12 @@ class Answer(msgspec.Struct, omit_defaults=True):
     """For a requeue that is to wait."""
 
     @classmethod
-    def ack(cls, job: Row, result: object) -> "Answer":
+    def ack(cls, result: object) -> "Answer":
+        """Its duration is still to be set."""
         try:
-            return cls("ack", job["duration"], result=storable.result_json(result))
+            return cls("ack", 0, result=storable.result_json(result))
         except InvalidInput as error:  # The work is done. Failing the job for its result would only do it again.
-            return cls("ack", job["duration"], note=str(error))
+            return cls("ack", 0, note=str(error))
 
 
 _ANSWERS = msgspec.json.Decoder(Answer)
@@ -64,18 +68,28 @@ class Settled:
 
 
 class HttpAttempts:
-    """Each method takes a row from `store.http_workers`. It returns None if the claim has ended."""
+    """A method that takes a row from `store.http_workers` returns None if the claim has ended."""
 
     def __init__(self, pool: Pool, metrics: WorkerMetrics) -> None:
         self._pool = pool
         self._metrics = metrics
         self._spans_as_children = settings.TRACE_MODE.get(None) == "child"
+        self._acks = Batcher(partial(http_workers.ack, pool))
 
     def began(self, jobs: Iterable[Row]) -> None:
         for job in jobs:
             series = self._metrics.series(job["queue"], job["type"])
             series.started += 1
             series.wait.observe(_waited(job))
+
+    async def complete_plainly(self, ack: http_workers.Ack) -> datetime | None:
+        """Complete a job in a statement that other acks share, and return when. With None, `weigh` must decide."""
+        # A span is made from the job, and its trace id is stored with the completion.
+        if len(ack.result or "") > LARGEST_ITEM or tracing.current_tracer() or not (job := await self._acks.add(ack)):
+            return None
+        await self._ended(job, None, None, "completed")
+        completed_at: datetime = job["now"]
+        return completed_at
 
     async def end(self, job: Row, answer: Answer, *, if_lapsed: bool = False) -> Settled | None:
         """End the attempt with its worker's answer. If the job has been cancelled, that is its end."""

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from jobyard.errors import InvalidInput, NotFound, WrongState
 from jobyard.info import Failure
 from jobyard.operations.job_rows import get_row, parents_masker
@@ -32,8 +34,14 @@ _THREE_HEARTBEATS = 45.0  # of the Ruby SDK, in seconds
 async def ack(request: Request) -> Reply:
     """Complete a job."""
     told = values.decode_leniently(request.body, AckRequest)
+    request.named = told.job_id
+    job_id, answer = request.id, Answer.ack(told.result)
+    plain = http_workers.Ack(job_id, _named_worker(told), told.attempt, answer.result)
+    if answer.note is None and (at := await request.api.attempts.complete_plainly(plain)):
+        return Reply({"acknowledged": True, **_ids({"id": job_id}), "state": "completed", "completed_at": at})
+
     job = await _claimed_job(request, told)
-    settled = job and await _end(request, told, job, Answer.ack(job, told.result))
+    settled = job and await _end(request, told, job, replace(answer, duration=job["duration"]))
     if not job or not settled or settled.state == "cancelled":
         raise _conflict(await get_row(request.pool, request.id))
     reply = {"acknowledged": True, **_ids(job), "state": settled.state}
@@ -81,8 +89,11 @@ async def _end(request: Request, told: Outcome, job: Row, answer: Answer) -> Set
 
 
 def _sender(request: Request, told: Outcome) -> http_workers.Sender:
-    worker = http_workers.worker_id(storable.escape(told.worker_id)) if told.worker_id else None
-    return http_workers.Sender(request.caller, worker, told.attempt)
+    return http_workers.Sender(request.caller, _named_worker(told), told.attempt)
+
+
+def _named_worker(told: Outcome) -> int | None:
+    return http_workers.worker_id(storable.escape(told.worker_id)) if told.worker_id else None
 
 
 async def _late_nack(request: Request, told: Outcome) -> Reply:
