@@ -47,7 +47,9 @@ _URL_LOGIN = re.compile(
     re.VERBOSE,
 )
 _SOURCE_LINES = re.compile(r'^([ |]{0,40})File "[^\n]{1,500}", line \d+[^\n]{0,200}\n((?:\1  [^\n]*\n?)+)', re.M)
-_FRAMES = re.compile(r'Traceback \(most recent call last\):\n(?:  File "[^\n]{1,700}+\n(?:    [^\n]{0,500}+\n){0,10}+){1,200}+')
+_FRAMES = re.compile(
+    r'Traceback \(most recent call last\):\n(?:  File "[^\n]{1,700}+\n(?:    [^\n]{0,500}+\n){0,10}+){1,200}+'
+)
 _QUOTE = r"""\\{0,7}['"]"""
 _NAME = re.compile(
     rf"""

@@ -106,7 +106,9 @@ def _snoozed(attempt: Attempt, snooze: Snooze, address: Address) -> Outcome:
         if number >= attempt.max_attempts:
             return replace(failed, reason="exhausted")
         return replace(failed, delay=max(delay, policy.delay_after(number).total_seconds()))
-    return Outcome.snoozed(delay, snooze_reason(snooze.reason, attempt.text_masker, address), whole_key=snooze.whole_key)
+    return Outcome.snoozed(
+        delay, snooze_reason(snooze.reason, attempt.text_masker, address), whole_key=snooze.whole_key
+    )
 
 
 def _where_it_timed_out(attempt: Attempt, error: BaseException | None, address: Address) -> str | None:
