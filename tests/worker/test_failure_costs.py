@@ -10,9 +10,12 @@ from jobyard.store.connect.database import AsyncPool, Database
 from jobyard.worker.tracebacks import format_error
 
 RUNNING = """
-    INSERT INTO jobyard.live_job (id, created_at, run_at, state, type, queue, args, attempt, worker_id, claim, claimed_at)
-    SELECT gen_random_uuid(), now(), now(), 'active', 'pay', 'default', '{}', 1, 1, n, now() FROM generate_series(1, 90) n"""
-SETTLE = "SELECT state FROM jobyard.settle_attempts(1, ARRAY(SELECT o FROM json_populate_recordset(NULL::jobyard.outcome, $1) o))"
+    INSERT INTO jobyard.live_job (
+        id, created_at, run_at, state, type, queue, args, attempt, worker_id, claim, claimed_at)
+    SELECT gen_random_uuid(), now(), now(), 'active', 'pay', 'default', '{}', 1, 1, n, now()
+    FROM generate_series(1, 90) n"""
+SETTLE = """SELECT state FROM jobyard.settle_attempts(
+    1, ARRAY(SELECT o FROM json_populate_recordset(NULL::jobyard.outcome, $1) o))"""
 
 
 def failure(claim):

@@ -62,7 +62,8 @@ def drop_tracebacks(*errors: BaseException | None) -> None:
 
 def kinds_of(error: BaseException) -> set[str]:
     """The names by which a retry policy knows the error. The result is shared, so do not change it."""
-    return error.kinds if isinstance(error, RaisedInChild) else _kinds_of_class(type(error))
+    kind: type = type(error)
+    return error.kinds if isinstance(error, RaisedInChild) else _kinds_of_class(kind)
 
 
 @lru_cache(maxsize=256)

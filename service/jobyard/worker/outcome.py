@@ -74,9 +74,9 @@ def _outcome(attempt: Attempt, error: BaseException | None, address: Address) ->
     kinds = set() if error is None else exceptions.kinds_of(error)
     if isinstance(error, ChildDied) and error.final:
         return Outcome("failed", reason="crashed", error=exceptions.describe(error, attempt.text_masker, address))
-    if kinds >= _DISCARD:
+    if error is not None and kinds >= _DISCARD:
         return Outcome("failed", reason="discarded", error=exceptions.describe(error, attempt.text_masker, address))
-    if kinds >= _NOT_RUN or kinds >= _CHECKPOINT_REFUSED:
+    if error is not None and (kinds >= _NOT_RUN or kinds >= _CHECKPOINT_REFUSED):
         # Another attempt would end the same way, and repeat whatever this one did do.
         return Outcome("failed", reason="not_retryable", error=exceptions.describe(error, attempt.text_masker, address))
     if error is None and attempt.returned and not attempt.stop_noticed:

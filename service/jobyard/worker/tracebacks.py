@@ -1,6 +1,6 @@
 """Traceback formatter. Its text is Python's own, but the frames of a place that has failed before are remembered.
 
-Reading them from the source costs several times as much as the rest of a failed job, and an outage repeats a few places.
+Reading them from the source costs as much as the rest of a failed job, and an outage repeats a few places.
 """
 
 import traceback
