@@ -480,3 +480,18 @@ async def test_a_checkpoint_that_the_database_refuses_fails_only_its_own_job(yar
     await start_worker(keeps)
     assert (await reaches(yard, refused, "discarded")).errors[0].type == "DatabaseError"
     assert [(await yard.get(sent.id)).state for sent in (first, last)] == ["completed"] * 2
+
+
+async def test_a_result_is_kept_though_its_task_is_cancelled_while_it_is_written(yard, start_worker):
+    async def charge() -> int:
+        asyncio.current_task().cancel()  # It lands at the next await, which is the write.
+        return 7
+
+    @job("impatient")
+    async def impatient(ctx):
+        await asyncio.wait([asyncio.create_task(ctx.run("charge", charge))])
+
+    sent = await yard.enqueue(impatient.bind())
+    await start_worker(impatient)
+    await reaches(yard, sent, "completed")
+    assert [(each.name, each.value) for each in await yard.checkpoints(sent.id)] == [("charge", 7)]

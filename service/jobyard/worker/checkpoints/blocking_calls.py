@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 from jobyard.concurrency.blocking import finish
@@ -45,8 +44,7 @@ async def _keep_late(call: "asyncio.Future[Ending]", keep: Callable[[object], Aw
     if inspect.iscoroutine(result):
         result.close()
     elif keep and error is None and not inspect.isawaitable(result):
-        with suppress(Exception):  # Nobody is left to tell. The function runs again, as after a crash.
-            await keep(result)
+        await keep(result)
 
 
 async def require_transaction(conn: object) -> None:

@@ -78,6 +78,8 @@ def returned_by(function: Callable[..., object]) -> Shape:
 
 def encode(name: str, result: object, shape: Shape) -> tuple[str, str | None]:
     """The JSON of a run's result, and of the paths to its secrets."""
+    if type(result) in (str, int, bool, type(None)) and (encoded := storable.if_plainly_fine(result)):
+        return encoded.decode(), paths_json(shape.secrets)
     what = f"The result of the checkpoint {checks.shown(name)}"
     try:
         plain = storable.to_plain(result, what, mend=True, reveal=True)

@@ -5,6 +5,7 @@ import inspect
 import sys
 import weakref
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from time import monotonic
@@ -235,7 +236,7 @@ class Replay(Checkpoints):
                 if inspect.iscoroutinefunction(function):
                     result = await call()
                 else:
-                    keep = partial(self._keep, name, shape, None, began)
+                    keep = partial(self._keep_late, name, shape, began)
                     result = await self._calls.in_thread(call, keep if conn is None else None)
             except Exception as error:
                 self._count -= 1
@@ -246,8 +247,17 @@ class Replay(Checkpoints):
                 raise
             finally:
                 _inside.reset(inside)
-            keeping = self._keep(name, shape, conn, began, result)
-            return await (self._suspension.shielded(keeping) if conn is None else keeping)
+            try:
+                return await self._keep(name, shape, conn, began, result)
+            except asyncio.CancelledError:
+                # The work is done, so it is kept all the same. A second write is harmless.
+                if conn is None:
+                    self._suspension.shielded(self._keep_late(name, shape, began, result))
+                raise
+
+    async def _keep_late(self, name: str, shape: Shape, began: float, result: object) -> None:
+        with suppress(Exception):  # Nobody is left to tell. The function runs again, as after a crash.
+            await self._keep(name, shape, None, began, result)
 
     async def _keep(self, name: str, shape: Shape, conn: object, began: float, result: object) -> Kept:
         try:
