@@ -122,7 +122,7 @@ class Faults:
         with self._noting("lose_replies"):
             for proxy in self._chance.sample(self._rig.proxies, 3):
                 for link in proxy.links:
-                    link.lose_next_reply = link.role != "listener"
+                    link.lose_next_reply = True
             await asyncio.sleep(0.5)
 
     async def fail_statements(self):

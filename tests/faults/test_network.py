@@ -172,9 +172,9 @@ async def test_a_listener_whose_socket_has_gone_silent_subscribes_again(
     monkeypatch.setattr(listener, "_CHECK_EVERY", 0.5)
     worker = await start_worker(webhook.job, url=proxy.url)
     await eventually(lambda: worker.engine.listener.listening)
-    proxy.silence("listener")
+    proxy.silence("claimer")
     await reaches(yard, await yard.enqueue(webhook.job.bind()), "completed")
-    await eventually(lambda: worker.engine.listener.listening and not all(link.silent for link in proxy.of("listener")))
+    await eventually(lambda: worker.engine.listener.listening and not all(link.silent for link in proxy.of("claimer")))
 
 
 async def test_an_outage_longer_than_the_lease_doubles_no_job(yard, proxy, start_worker, webhook, caplog):

@@ -19,7 +19,7 @@ noop = job("noop")(lambda ctx, n=0: None)
 @pytest.mark.parametrize("setup", ["strict"])
 async def test_the_servers_timeouts_end_nothing_of_jobyards_own(url, yard, sql, connect, start_worker):
     call, watcher = noop.bind().options(unique=True, queue="unserved"), await connect()
-    listener = "SELECT array_agg(pid) FROM pg_stat_activity WHERE application_name = 'jobyard listener'"
+    listener = "SELECT array_agg(pid) FROM pg_stat_activity WHERE application_name = 'jobyard claimer'"
     await start_worker(noop)
     listening = await eventually(lambda: watcher.fetchval(listener))
     waited = "SELECT count(*) = 2 FROM pg_locks WHERE waitstart < clock_timestamp() - interval '1.2 s'"

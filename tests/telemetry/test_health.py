@@ -45,16 +45,16 @@ async def test_an_outage_shows_in_readiness_and_metrics_but_not_in_health(yard, 
             loop.working_at -= 3600
         await eventually(lambda: worker.why_unhealthy() is None)
         assert [collected(worker.metrics)[f"worker_{name}",] for name in ("healthy", "ready")] == [1, 0]
-        assert collected(process_metrics)["database_errors_total", "listener"] > 0
+        assert collected(process_metrics)["database_errors_total", "claimer"] > 0
         unheard = await yard.enqueue(app.plain.bind(""))
 
         proxy.refusing = False
         await reaches(yard, unheard, "completed")
         await listener_is("listening")
         await answers(endpoint.address, health=200, ready=200)
-        proxy.silence("listener")
-        errors = collected(process_metrics)["database_errors_total", "listener"]
-        await eventually(lambda: collected(process_metrics)["database_errors_total", "listener"] > errors)
+        proxy.silence("claimer")
+        errors = collected(process_metrics)["database_errors_total", "claimer"]
+        await eventually(lambda: collected(process_metrics)["database_errors_total", "claimer"] > errors)
         await listener_is("listening")
 
 

@@ -33,6 +33,7 @@ _OFF_DUTY = 20.0
 _FIRST_REST = 15.0
 _FIRST_REST_TO_NOTIFY = 2.0
 _DEADLINE = 8.0
+_LINGER = 0.5
 TO_LEAVE = 1.0
 
 
@@ -49,7 +50,7 @@ class Watch(Loop):
         snapshots: "Snapshots | None" = None,
     ) -> None:
         super().__init__()
-        self._pool = AsyncPool(database, "incidents", 2)
+        self._pool = AsyncPool(database, "incidents", 2, linger=_LINGER)
         self._me = Process(snapshots is not None, console_url)
         self._snapshots = snapshots
         # `jobyard dev` and `demo` may well read production's settings, and must wake nobody.

@@ -12,7 +12,8 @@ from jobyard.events import Event
 from jobyard.incidents.watch import TO_LEAVE, Watch, WatchThread
 from jobyard.store import upkeep, workers
 from jobyard.store.channels import Channel
-from jobyard.store.connect.database import DEADLINE, AsyncPool, Connection, Database
+from jobyard.store.connect.database import DEADLINE, Connection, Database
+from jobyard.store.connect.sharing import SharedConnection, SparingPool
 from jobyard.store.declarations import publish
 from jobyard.telemetry.metrics import WorkerMetrics
 from jobyard.upkeep.promoter import Promoter
@@ -60,10 +61,9 @@ class Engine:
         self.config = config
         self._metrics_address = metrics_address
         self._announcer = announcer = program.announcer
-        self._pool = pool = AsyncPool(database, "upkeep", 3)
-        self._connections = claims, outcomes, hints = [
-            Connection(database, role) for role in ("claimer", "completer", "listener")
-        ]
+        self._pool = pool = SparingPool(database, "upkeep", 3)
+        claims, outcomes = SharedConnection(database, "claimer"), Connection(database, "completer")
+        self._connections = claims, outcomes
         self.services = Services(database, announcer, program.enqueue_middleware, config.lost_after)
         if config.keep_logs != "none":
             self.services.log_writer = LogWriter(database, failed_only=config.keep_logs == "failed")
@@ -110,7 +110,7 @@ class Engine:
         self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce, metrics)
         self.registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
         channels = {Channel.WAKE: self._on_wake, Channel.PAUSE: self._on_pause, Channel.WORKER: self._on_order}
-        self.listener = Listener(hints, config.listen, channels, self.on_lease)
+        self.listener = Listener(claims, config.listen, channels, self.on_lease)
         vitals = Vitals(
             config.concurrency,
             metrics.lag,

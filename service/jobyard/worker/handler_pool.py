@@ -10,11 +10,12 @@ from jobyard.store.connect.database import AsyncPool, Database, Pool
 P = ParamSpec("P")
 T = TypeVar("T")
 RETRY_AFTER = 0.25
+_LINGER = 10.0
 
 
 class HandlerPool:
     def __init__(self, database: Database) -> None:
-        self.pool = AsyncPool(database, "handlers", 4)
+        self.pool = AsyncPool(database, "handlers", 4, linger=_LINGER)
         self.closed = False
 
     async def run(

@@ -1,12 +1,15 @@
-"""Listener: the loop that receives NOTIFY hints. They only make things quicker: polling finds the same work."""
+"""Listener: the loop that receives NOTIFY hints. They only make things quicker: polling finds the same work.
+
+It uses the claimer's connection. PostgreSQL sends hints between statements, and the claimer's are short.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
 
 from jobyard.concurrency.loop import Loop
 from jobyard.store.channels import Channel, listen, ping
-from jobyard.store.connect.database import Connection
 from jobyard.store.connect.dialler import Driver
+from jobyard.store.connect.sharing import SharedConnection
 
 log = logging.getLogger("jobyard")
 
@@ -18,7 +21,7 @@ class Listener(Loop):
 
     def __init__(
         self,
-        connection: Connection,
+        connection: SharedConnection,
         when: str,
         callbacks: Mapping[Channel, Callable[[str], None]],
         on_listening: Callable[[], None],
@@ -29,6 +32,7 @@ class Listener(Loop):
         self._callbacks = callbacks
         self._on_listening = on_listening
         self._listening_on: Driver | None = None
+        self._told_of_pooler = False
 
     @property
     def listening(self) -> bool:
@@ -42,13 +46,13 @@ class Listener(Loop):
     async def step(self) -> float:
         if self.wanted:
             await self._connection.use(self._listen_or_check, _CHECK_EVERY)
-        if not self.wanted:
-            self._connection.close()
+        if not self.wanted and self._when == "auto" and not self._told_of_pooler:
+            self._told_of_pooler = True
+            log.info("Connected through a pooler, so jobs are found by polling. In session mode, use --listen always.")
         return _CHECK_EVERY
 
     async def _listen_or_check(self, driver: Driver) -> None:
-        if not self.wanted:
-            log.info("Connected through a pooler, so jobs are found by polling. In session mode, use --listen always.")
+        if not self.wanted:  # This connection has just found a pooler.
             return
         if driver is self._listening_on:
             await ping(driver)  # A socket that has gone silent looks just like a quiet one.

@@ -210,21 +210,30 @@ class Pool(ABC):
 
 
 class AsyncPool(Pool):
-    """Up to `size` connections, shared by any number of tasks on one event loop."""
+    """Up to `size` connections, shared by any number of tasks on one event loop.
 
-    def __init__(self, database: Database, role: str, size: int) -> None:
+    With `linger`, it closes one that has not been needed for so many seconds.
+    """
+
+    def __init__(self, database: Database, role: str, size: int, *, linger: float | None = None) -> None:
         super().__init__(database)
         self._all = [Connection(database, role) for _ in range(size)]
         self._idle = list(self._all)
         self._turns = asyncio.Semaphore(size)
+        self._linger = linger
+        self._closing: dict[Connection, asyncio.TimerHandle] = {}
 
     async def fetch(self, sql: str, *args: object, deadline: float = DEADLINE, patient: bool = True) -> list[Row]:
         async with self._turns:
             connection = self._idle.pop()
+            if timer := self._closing.pop(connection, None):
+                timer.cancel()
             try:
                 return await connection.fetch(sql, *args, deadline=deadline, patient=patient)
             finally:
                 self._idle.append(connection)
+                if self._linger:
+                    self._closing[connection] = asyncio.get_running_loop().call_later(self._linger, connection.close)
 
     def close(self) -> None:
         for connection in self._all:

@@ -1,7 +1,7 @@
 """Log writer: the loop that stores attempts' lines, in batches.
 
 It has a thread, an event loop and a connection of its own, so it goes on while a handler blocks the worker's loop, and
-no job ever waits for it. Until a job logs, it has none of the three.
+no job ever waits for it. Until a job logs, it has none of the three, and it closes the connection when none does.
 """
 
 import asyncio
@@ -33,6 +33,7 @@ _RUNNING_GAP = 0.4
 _MOST_ROWS = 4000
 _MOST_IN_BATCH = 2_000_000
 _COMPLAIN_EVERY = 60.0
+_LINGER = 10.0
 
 
 class LogWriter(Loop):
@@ -53,7 +54,7 @@ class LogWriter(Loop):
         self._started = self._finishing = self._closed = False
         self._task: asyncio.Task[Any] | None = None
         self.trouble: str | None = None
-        self._complain_at = 0.0
+        self._complain_at = self._sent_at = 0.0
         capture_logging()
 
     def open(self, attempt: BaseAttempt) -> LogBuffer | None:
@@ -96,6 +97,9 @@ class LogWriter(Loop):
         with self.lock:
             if not (self.running or self._pieces or self._cuts):
                 self._asleep = True
+                if (rest := self._sent_at + _LINGER - monotonic()) > 0:
+                    return rest
+                self._connection.close()
                 return 3600
             ended = len(self._pieces)
         # In this time the outcomes of those are written, so the logs of completed jobs can go straight into history.
@@ -130,6 +134,7 @@ class LogWriter(Loop):
             batch = rows[: min(count, self._size.most)]
             while (weight := sum(map(len, batch))) > _MOST_IN_BATCH:
                 batch = batch[: len(batch) // 2]
+            self._sent_at = monotonic()
             try:
                 await statement(self._connection, batch)
                 self._size.grow()
