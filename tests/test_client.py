@@ -184,7 +184,7 @@ async def test_the_url_comes_from_the_environment_and_ours_wins(url, monkeypatch
 
 async def test_few_of_many_open_transactions_carry_a_notification(yard, sql, connect):
     heard = []
-    await sql.add_listener('"jobyard".wake', lambda *notification: heard.append(notification[3]))
+    await sql.add_listener('"jobyard".wake', lambda *notification: heard.append(notification[3].partition(" ")[0]))
     connections = [await connect() for _ in range(40)]
     starts = set()
     for connection in connections:

@@ -170,6 +170,7 @@ async def test_a_listener_whose_socket_has_gone_silent_subscribes_again(
     yard, proxy, start_worker, webhook, monkeypatch
 ):
     monkeypatch.setattr(listener, "_CHECK_EVERY", 0.5)
+    monkeypatch.setitem(Connection.fetch.__kwdefaults__, "deadline", 2)  # A poll may meet the silence first.
     worker = await start_worker(webhook.job, url=proxy.url)
     await eventually(lambda: worker.engine.listener.listening)
     proxy.silence("claimer")

@@ -42,7 +42,7 @@ async def test_a_transaction_that_enqueues_or_completes_can_be_prepared(url, yar
     assert [state for (state,) in await sql.fetch("SELECT state FROM jobyard.jobs")] == ["completed"] * 6
 
     heard = []
-    await listen(await connect(), "jobyard", {Channel.WAKE: heard.append})
+    await listen(await connect(), "jobyard", {Channel.WAKE: lambda hint: heard.append(hint.partition(" ")[0])})
     await yard.enqueue(echo.bind([5]).options(queue="own"))
     await eventually(lambda: "own" in heard)
 

@@ -52,7 +52,7 @@ async def test_a_held_job_at_the_head_of_a_limits_line_does_not_hold_up_the_rest
 async def test_the_commit_that_frees_a_job_tells_the_workers_that_skipped_it(yard, sql, connect, on_conflict):
     call, heard = gather.bind(["a"]).options(unique=Unique(on_conflict=on_conflict)), []
     await yard.enqueue(call)
-    await listen(await connect(), "jobyard", {Channel.WAKE: heard.append})
+    await listen(await connect(), "jobyard", {Channel.WAKE: lambda hint: heard.append(hint.partition(" ")[0])})
     async with sql.transaction():
         await yard.enqueue(call, conn=sql)
     await eventually(lambda: heard == ["default"])

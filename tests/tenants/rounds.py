@@ -45,7 +45,7 @@ class Claimer:
 
     async def waits(self):
         """Seconds until it could claim, or None."""
-        return dict(map(tuple, await claims.find_work(self.sql, [self.queue], ["work"], []))).get(self.queue)
+        return next((seen.wait for seen in await claims.find_work(self.sql, [self.queue], ["work"], [])), None)
 
 
 async def hire(sql, queue="default"):

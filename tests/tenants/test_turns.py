@@ -140,7 +140,7 @@ async def test_the_end_of_a_limited_tenants_job_wakes_the_workers_of_its_other_q
     await limit(sql, "acme", concurrency=1)
     await yard.enqueue_many(work.bind().options(tenant="acme", queue=queue) for queue in ("default", "other"))
     await worker.claim(1)
-    await sql.add_listener('"jobyard".wake', lambda *hint: woken.add(hint[-1]))
+    await sql.add_listener('"jobyard".wake', lambda *hint: woken.add(hint[-1].partition(" ")[0]))
     await finish(sql)
     await eventually(lambda: "other" in woken)
 

@@ -25,7 +25,7 @@ async def test_weights_of_3_and_1_give_starts_within_a_tenth_of_that_on_3_worker
     await yard.limit_tenant("heavy", weight=3)
     await fill(sql, ["light", "heavy"], 3000)
     for worker in workers:
-        worker.engine.claimer.poll_now()
+        worker.engine.lookout.poll_now()
     await eventually(lambda: len(started) >= 2000)
     tenants = Counter(started[:2000])
     assert tenants["heavy"] / tenants["light"] == pytest.approx(3, rel=0.1)
@@ -43,7 +43,7 @@ async def test_the_tenants_behind_a_slow_job_do_not_lose_their_turns_when_they_a
 
     worker = await start_worker(work, concurrency=1)
     await fill(sql, [f"t{n}" for n in range(500)], 2)
-    worker.engine.claimer.poll_now()
+    worker.engine.lookout.poll_now()
     await eventually(lambda: passed_over)
     await eventually(lambda: sql.fetchval("SELECT count(*) = 1 FROM jobyard.jobs WHERE state = 'active'"))
     go_on.set()

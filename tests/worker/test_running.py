@@ -37,11 +37,8 @@ async def test_a_job_runs_and_keeps_its_result(yard, start_worker):
     assert done.created_at <= attempt.started_at <= attempt.finished_at
 
 
-async def test_a_hint_starts_a_job_with_no_poll(yard, sql, start_worker):
-    await sql.execute(
-        "CREATE OR REPLACE FUNCTION jobyard.find_work(queues text[], known_types text[], forbidden text[])"
-        " RETURNS TABLE (queue text, wait double precision) LANGUAGE sql AS 'SELECT NULL, 0 WHERE false'"
-    )
+async def test_a_hint_starts_a_job_with_no_poll(yard, start_worker, monkeypatch):
+    monkeypatch.setattr("jobyard.store.claims.find_work", lambda *_: asyncio.sleep(0, []))
     worker = await start_worker(add)
     lane, listener = worker.engine.slots.lanes["default"], worker.engine.listener
     await eventually(lambda: listener.listening and not lane.has_work)

@@ -36,6 +36,7 @@ class Loop:
         self._logged: type[Exception] | None = None
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
 
     @property
     def problem(self) -> str | None:
@@ -64,10 +65,20 @@ class Loop:
         if self._sleep is not None and not self._sleep.done():
             self._sleep.set_result(None)
 
+    def wake_within(self, seconds: float) -> None:
+        """Run another step in so many seconds, unless one begins sooner."""
+        loop = asyncio.get_running_loop()
+        if not seconds:
+            self.wake()
+        elif self._alarm is None or self._alarm.when() > loop.time() + seconds:
+            self._clear_alarm()
+            self._alarm = loop.call_later(seconds, self.wake)
+
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF
         while True:
             self._woken = False
+            self._clear_alarm()
             reached_database.set(False)
             try:
                 rest = await self.step()
@@ -96,6 +107,11 @@ class Loop:
         finally:
             timer.cancel()
             self._sleep, self.working_at = None, monotonic()
+
+    def _clear_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, DatabaseUnavailable):

@@ -9,7 +9,9 @@ from jobyard.store.schema.function_set import in_schema
 
 class Channel(Enum):
     WAKE = "jobyard.wake"
-    """The payload is a queue that has work. An empty one means that the promoter has."""
+    """The payload is a queue that has work, and perhaps a ticket. An empty one means that the promoter has work."""
+    CALL = "jobyard.call"
+    """The payload is a queue, a worker that has no room for its jobs, and how many of its peers are to look."""
     PAUSE = "jobyard.pause"
     """The payload is a queue whose unstarted jobs are to be handed back."""
     WORKER = "jobyard.worker"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from operator import itemgetter
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from uuid import UUID
 
 from jobyard.store.connect.database import Connection, Pool, Row
@@ -11,15 +11,48 @@ from jobyard.store.turns import Turns
 
 Bounds: TypeAlias = tuple[int, datetime | None, int, int]
 """Where a claim looks: after this priority, due time and `seq`, and only above the last number as a priority."""
+Floors: TypeAlias = Sequence[datetime | None]
 
 _CLAIM = "SELECT * FROM jobyard.claim_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
 
 
+class Sighting(NamedTuple):
+    """What a look at a queue has found. See `find_work.sql`."""
+
+    queue: str
+    wait: float | None
+    priority: int | None
+    run_at: datetime | None
+    passed: int
+    looked_at: datetime
+
+
 async def find_work(
-    connection: Connection, queues: Sequence[str], types: Sequence[str], forbidden_flags: Sequence[str] | None
-) -> list[tuple[str, float]]:
-    """The queues that have jobs for the worker, each with the seconds until one can be claimed."""
-    return await connection.fetch("SELECT * FROM jobyard.find_work($1, $2, $3)", queues, types, forbidden_flags)
+    connection: Connection,
+    queues: Sequence[str],
+    types: Sequence[str],
+    forbidden_flags: Sequence[str] | None,
+    floors: Floors = (),
+) -> list[Sighting]:
+    """One for each queue that is not paused."""
+    sql = "SELECT * FROM jobyard.find_work($1, $2, $3, $4)"
+    return [Sighting(*row) for row in await connection.fetch(sql, queues, types, forbidden_flags, floors)]
+
+
+async def call_peers(
+    connection: Connection,
+    worker_id: int,
+    queue: str,
+    types: Sequence[str],
+    forbidden_flags: Sequence[str] | None,
+    *,
+    since: datetime | None,
+    reach: int,
+) -> bool:
+    """Returns False, and calls nobody, if no job waits that the worker could take."""
+    sql = "SELECT jobyard.call_peers($1, $2, $3, $4, $5, $6)"
+    [(called,)] = await connection.fetch(sql, worker_id, queue, types, forbidden_flags, since, reach)
+    return bool(called)
 
 
 async def claim(

@@ -17,6 +17,7 @@ class Renewal(NamedTuple):
     long_running: list[int] | None
     """The claims that will soon be old enough to count as hung."""
     stacks_wanted: list[int] | None
+    peers: list[int] | None
 
 
 async def register(connection: Connection, row: Mapping[str, object], deadline: float) -> None:
@@ -35,12 +36,14 @@ async def renew_lease(
     troubles: str | None,
     forbidden_flags: Sequence[str] | None,
     quiet: bool | None,
+    listening: bool,
+    first_claim: int,
     deadline: float,
 ) -> Renewal:
     """With `quiet` as None, the worker stays as quiet as it was."""
     [row] = await connection.fetch(
-        "SELECT * FROM jobyard.renew_lease($1, $2, $3, $4, $5, $6, $7, $8)",
-        *(worker_id, state, seconds, busy, stalled_for, forbidden_flags, quiet, troubles),
+        "SELECT * FROM jobyard.renew_lease($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        *(worker_id, state, seconds, busy, stalled_for, forbidden_flags, quiet, troubles, listening, first_claim),
         deadline=deadline,
     )
     return Renewal(*row)

@@ -33,6 +33,7 @@ class Promoter(Loop):
         announcer: Announcer,
         poll_interval: float,
         on_moved: Callable[[], None],
+        lateness: Callable[[], float] = lambda: 0.0,
     ) -> None:
         super().__init__()
         self._pool = pool
@@ -40,6 +41,8 @@ class Promoter(Loop):
         self._announcer = announcer
         self._poll_interval = min(poll_interval, 1.0)  # wake_for_job.sql counts on a look every second
         self._on_moved = on_moved
+        self._lateness = lateness
+        """For how many seconds it leaves what comes due to its worker's peers."""
         self._http_attempts = HttpAttempts(pool, metrics)
         self._one_at_a_time = asyncio.Lock()
         self._last_workflow: UUID | None = None
@@ -65,7 +68,8 @@ class Promoter(Loop):
         """
         async with self._one_at_a_time:
             advances = await self._advance_jobs()
-            moved, waits = any(each.moved for each in advances), [each.due_in for each in advances]
+            moved = any(each.moved for each in advances)
+            waits = [each.due_in and each.due_in + self._lateness() for each in advances]
             for chore, wanted, work in (
                 (self._deferred, [each.any_deferred for each in advances], self._enqueue_deferred),
                 (self._leases, [each.any_lapsed for each in advances], self._expire_leases),

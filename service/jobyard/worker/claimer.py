@@ -1,6 +1,5 @@
 """Claimer: the loop that claims jobs in batches, as the slots ask for them."""
 
-import asyncio
 import logging
 from collections.abc import Mapping
 from time import monotonic
@@ -17,6 +16,7 @@ from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.handler import Handler
 from jobyard.worker.heartbeat import Heartbeat
 from jobyard.worker.lease import Lease
+from jobyard.worker.lookout import Lookout
 from jobyard.worker.scan import Scan
 from jobyard.worker.slots import Slots
 
@@ -25,7 +25,6 @@ log = logging.getLogger("jobyard")
 SUSPECT_AFTER_CRASHES = 3  # take_back_jobs.sql counts on this
 SUSPECT_PATIENCE = 30.0
 _STALE_AFTER = 3 * AHEAD_SECONDS
-_FIRST_POLL = 0.01
 _CHECK_CLAIMS_EVERY = 10.0
 
 
@@ -65,23 +64,10 @@ class Claimer(Loop):
         self._one_at_a_time = False
         self._suspect_patience = SUSPECT_PATIENCE
         self._poll_interval = poll_interval
-        self._poll_gap = _FIRST_POLL
-        self._poll_at = 0.0
-        self._polled: asyncio.Future[bool] | None = None
+        self.lookout = Lookout(
+            connection, slots.lanes, self._scans, self._types, flags, heartbeat, poll_interval, self.wake
+        )
         self._check_claims_at = monotonic() + _CHECK_CLAIMS_EVERY
-
-    def hint(self, queue: str) -> None:
-        """The queue probably has work."""
-        if lane := self._slots.lanes.get(queue):
-            lane.has_work = self._scans[queue].hinted = True
-            self._poll_soon()
-            if self._scans[queue].frees_tenants:
-                self._poll_at = 0.0
-            self.wake()
-
-    def poll_now(self) -> None:
-        self._poll_at = 0.0
-        self.wake()
 
     async def step(self) -> float:
         slots, now = self._slots, monotonic()
@@ -98,12 +84,13 @@ class Claimer(Loop):
         if self._completer.behind or now > self._heartbeat.lease.good_until:
             return 0.005 if self._completer.behind and not self._completer.failing else AHEAD_SECONDS
 
-        if now >= self._poll_at:
-            await self._poll()
+        await self.lookout.poll_if_due(now)
         slots.dispatch()
-        if any([await self._top_up(slots.lanes[name]) for name in list(self._scans)]):
+        claimed = any([await self._top_up(slots.lanes[name]) for name in list(self._scans)])
+        await self.lookout.call_peers(now)
+        if claimed:
             return 0
-        until_poll = self._poll_at - monotonic()
+        until_poll = self.lookout.due_at - monotonic()
         return min(until_poll, AHEAD_SECONDS) if any(lane.ready for lane in slots.lanes.values()) else until_poll
 
     def _see_to(self, suspect: Attempt, now: float) -> None:
@@ -118,30 +105,6 @@ class Claimer(Loop):
             log.warning("Job %s is put off, because this worker's other jobs have not ended.", suspect)
             self._slots.hand_back_suspect(delay=10 * self._suspect_patience)
             self._suspect_patience *= 2
-
-    async def look_for_work(self) -> bool:
-        """Poll now, and return whether any queue may have a job that can be claimed now."""
-        self._polled = asyncio.get_running_loop().create_future()
-        self.poll_now()
-        return await self._polled
-
-    async def _poll(self) -> None:
-        lanes, asker = self._slots.lanes, self._polled
-        self._poll_gap = min(self._poll_gap * 4, self._poll_interval)
-        self._poll_at = monotonic() + self._poll_gap
-        if quiet := [name for name, lane in lanes.items() if not lane.has_work]:
-            for queue, wait in await claims.find_work(self._connection, quiet, self._types, self._flags.forbidden):
-                if wait > 0:
-                    self._poll_at = min(self._poll_at, monotonic() + wait)
-                else:
-                    lanes[queue].has_work = True
-        if asker and not asker.done():
-            asker.set_result(any(lane.has_work for lane in lanes.values()))
-
-    def _poll_soon(self) -> None:
-        # Hints are coalesced, so more jobs may have come unannounced. Look again soon, then less often.
-        self._poll_gap = _FIRST_POLL
-        self._poll_at = min(self._poll_at, monotonic() + _FIRST_POLL)
 
     async def _top_up(self, lane: Lane) -> bool:
         """Claim for the lane if it needs it, and return whether a claim was made."""
@@ -160,14 +123,19 @@ class Claimer(Loop):
         if lane.first_handed_back:
             scan.turns.go_back(lane.first_handed_back)
             lane.first_handed_back = 0
+        first, aside = None, self.lookout.stands_aside(lane)
+        if aside or (scan.floor.since and not (first := await self.lookout.first_above_floor(lane.name))):
+            lane.has_work = scan.hinted and not aside
+            self._slots.fill(lane, [])
+            return True
         lease, rows, set_aside = self._heartbeat.lease, None, False
         if chore.due:
             with chore.trying(most):
-                rows, set_aside = await self._claim(lane, lease, free, most, scan.begin(now))
+                rows, set_aside = await self._claim(lane, lease, free, most, scan.begin(now, first))
         if rows is None:
             # Other queues get its slots, until a poll finds its work again.
             lane.has_work = False
-            self._poll_at = min(self._poll_at, monotonic() + RETRY_AFTER / chore.most)
+            self.lookout.poll_by(monotonic() + RETRY_AFTER / chore.most)
             self._slots.fill(lane, [])
             return True
         if scan.end(rows, free, most, monotonic()):
@@ -175,7 +143,7 @@ class Claimer(Loop):
             lane.has_work = scan.hinted or set_aside
         if rows:
             self._scans[lane.name] = self._scans.pop(lane.name)
-            self._poll_soon()
+            self.lookout.poll_soon()
         self._hand_over(lane, self._attempts(lane, rows, lease))
         return True
 
@@ -236,5 +204,6 @@ class Claimer(Loop):
             count = await claims.hand_back_unknown(self._connection, worker_id, known, self._next_claim, most)
             if count:
                 log.warning("Handed back %d jobs whose claim this worker never heard of.", count)
+            self._heartbeat.first_claim = min(known, default=self._next_claim)
             rest = 0 if count == most else _CHECK_CLAIMS_EVERY
         self._check_claims_at = monotonic() + rest

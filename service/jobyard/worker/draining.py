@@ -67,7 +67,7 @@ async def _until_nothing_is_due(engine: Engine) -> None:
         with suppress(DatabaseError):
             more_to_rescue = await engine.rescuer.step() == 0
             moved, next_in = await engine.promoter.advance(at_once=True)
-            more = await engine.claimer.look_for_work()
+            more = await engine.lookout.look_for_work()
             more |= more_to_rescue or engine.promoter.failing or engine.rescuer.failing
             if not (moved or more) and next_in > 0 and engine.idle and _finished(engine) == before:
                 return

@@ -11,7 +11,6 @@ from jobyard.errors import DatabaseError, JobyardError
 from jobyard.events import Event
 from jobyard.incidents.watch import TO_LEAVE, Watch, WatchThread
 from jobyard.store import upkeep, workers
-from jobyard.store.channels import Channel
 from jobyard.store.connect.database import DEADLINE, Connection, Database
 from jobyard.store.connect.sharing import SharedConnection, SparingPool
 from jobyard.store.declarations import publish
@@ -28,6 +27,7 @@ from jobyard.worker.config import Config
 from jobyard.worker.executor import Executor
 from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.heartbeat import Heartbeat
+from jobyard.worker.hints import route_hints
 from jobyard.worker.inspector import Inspector
 from jobyard.worker.lease import Lease
 from jobyard.worker.listener import Listener
@@ -104,13 +104,17 @@ class Engine:
             *(claims, handlers, self.slots, self.completer, self.heartbeat),
             *(self.flags, metrics, config.poll_interval),
         )
-        self.promoter = Promoter(pool, metrics, announcer, config.poll_interval, self.claimer.poll_now)
+        self.lookout = self.claimer.lookout
+        self.promoter = Promoter(
+            pool, metrics, announcer, config.poll_interval, self.lookout.poll_now, lambda: self.heartbeat.peers.delay()
+        )
         self.rescuer = Rescuer(pool, metrics, announcer, self._worker_id, config.lost_after)
         functions = {each.name: each.function for each in config.schedules if each.function}
         self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce, metrics)
         self.registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
-        channels = {Channel.WAKE: self._on_wake, Channel.PAUSE: self._on_pause, Channel.WORKER: self._on_order}
+        channels = route_hints(self.lookout, self.promoter, self.slots, self.heartbeat)
         self.listener = Listener(claims, config.listen, channels, self.on_lease)
+        self.heartbeat.listening = lambda: self.listener.listening
         vitals = Vitals(
             config.concurrency,
             metrics.lag,
@@ -242,7 +246,7 @@ class Engine:
     def on_lease(self) -> None:
         """The worker is in touch again, and may have missed something."""
         self._executor.look_for_telemetry()
-        self.claimer.poll_now()
+        self.lookout.poll_now()
         for loop in (self.promoter, self.rescuer, self.registrar):
             loop.wake()
 
@@ -265,7 +269,7 @@ class Engine:
             self._stop_claiming()
         else:
             self.claimer.claiming = True
-            self.claimer.poll_now()
+            self.lookout.poll_now()
 
     def begin_draining(self) -> None:
         self.services.stopping = True
@@ -330,24 +334,10 @@ class Engine:
     def _on_flags(self) -> None:
         self.slots.give_up()
         self.heartbeat.beat_now()  # Upkeep chooses among a limit key's jobs by the flags that it is told.
-        self.claimer.poll_now()
+        self.lookout.poll_now()
 
     def _on_requeued(self, queues: set[str]) -> None:
         for queue in queues:
-            self.claimer.hint(queue)
+            self.lookout.hint(queue)
         if queues and not self.listener.listening:
             self.promoter.wake()  # It has not heard that a limit has room, or that a step has ended.
-
-    def _on_wake(self, queue: str) -> None:
-        if queue:
-            self.claimer.hint(queue)
-        else:
-            self.promoter.wake()
-
-    def _on_pause(self, queue: str) -> None:
-        if lane := self.slots.lanes.get(queue):
-            self.slots.give_up(lane)
-
-    def _on_order(self, worker_id: str) -> None:
-        if worker_id == str(self._worker_id()):
-            self.heartbeat.beat_now()

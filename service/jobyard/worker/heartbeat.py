@@ -25,6 +25,7 @@ from jobyard.worker.completer import settle
 from jobyard.worker.flags import FlagWatcher
 from jobyard.worker.inspector import Inspector
 from jobyard.worker.lease import Lease
+from jobyard.worker.peers import Peers
 from jobyard.worker.slots import Slots
 from jobyard.worker.watchdog import overdue
 
@@ -67,6 +68,10 @@ class Heartbeat(Loop):
         """The thread ends once this is false."""
         self.told_flags: Sequence[str] | None = None
         """The forbidden flags as the database has them."""
+        self.listening: Callable[[], bool] = lambda: False
+        self.first_claim = 0
+        """The worker holds no claim with a lower number."""
+        self.peers = Peers()
         self._connection = Connection(database, "heartbeat")
         self._slots = slots
         self._lost_after = lost_after
@@ -137,7 +142,7 @@ class Heartbeat(Loop):
 
         if not self._registered:
             await self._register(deadline)
-        requests, forbidden = list(self._quiet_requests), self._flags.forbidden
+        requests, forbidden, listening = list(self._quiet_requests), self._flags.forbidden, self.listening()
         # What was refused before a renewal failed may be mended by now. It is told of once it is refused again.
         in_touch_from, self._in_touch_from = self._in_touch_from, float("inf")
         renewal = await workers.renew_lease(
@@ -150,6 +155,8 @@ class Heartbeat(Loop):
             troubles=self._inspector.troubles(stalled=stalled >= _STALL_AFTER, refused_after=in_touch_from),
             forbidden_flags=forbidden,
             quiet=requests[-1] if requests else None,
+            listening=listening,
+            first_claim=self.first_claim,
             deadline=deadline,
         )
         self._in_touch_from = min(in_touch_from, monotonic())
@@ -160,6 +167,7 @@ class Heartbeat(Loop):
             return self._start_afresh()
 
         self.told_flags = forbidden
+        self.peers = Peers(renewal.peers or (), self.lease.worker_id, listening=listening)
         for _ in requests:
             self._quiet_requests.popleft()
         if (requests or quiet != self._quiet) and not self._quiet_requests:

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from jobyard.store.claims import Bounds
+from jobyard.store.claims import Bounds, Sighting
 from jobyard.store.connect.database import Row
 from jobyard.store.turns import Turns
+from jobyard.worker.floor import Floor
 
 _Key: TypeAlias = tuple[int, datetime | None, int]
 _START: _Key = (101, None, 0)
@@ -14,6 +15,8 @@ _LOOK_BACK_EVERY = 0.1
 _LOOK_BACK_AFTER_HINT = 0.02
 _RESCAN_SHARE = 0.03
 _LONGEST_RESCAN_GAP = 5.0
+_HELD_UP_BY = 0.01
+_LONGEST_FOR_A_ROW = 0.00002
 
 
 class Scan:
@@ -23,6 +26,8 @@ class Scan:
     small share of the time, and between rescans the look back is for higher priorities alone.
 
     Where tenants take turns, their marks stand in for the key. A rescan drops the marks, but no turn.
+
+    A queue that keeps running out has no position. There a floor, if it has one, says where each claim is to start.
     """
 
     def __init__(self) -> None:
@@ -30,18 +35,26 @@ class Scan:
         self.ahead_refused = False
         """The last claim stopped short, perhaps at a job that may only be claimed for a free slot."""
         self.turns = Turns()
+        self.floor = Floor()
         self.frees_tenants = False
         """The last claim had a job whose end may give its tenant room, in other queues too."""
+        self.held_up = False
+        """The last claim left work behind, and took much longer than the quickest so far and its rows explain."""
+        self._least_cost = float("inf")
         self._position = _START
-        self._kind: Literal["resume", "rescan", "above"] = "rescan"
+        self._kind: Literal["resume", "rescan", "above", "level"] = "rescan"
         self._began = self._looked_back_at = self._next_rescan_at = self._usual_cost = 0.0
 
     def rewind(self) -> None:
         self._position = _START
 
-    def begin(self, now: float) -> Bounds:
-        """Where the next claim is to look."""
+    def begin(self, now: float, first: Sighting | None = None) -> Bounds:
+        """Where the next claim is to look. From a `first` job above the floor, it keeps to that job's priority."""
         self._began = now
+        if first and first.priority is not None:
+            self._kind, self._position = "level", _START
+            self.turns.forget_marks()
+            return first.priority, first.run_at, 0, first.priority - 1
         due = now - self._looked_back_at > (_LOOK_BACK_AFTER_HINT if self.hinted else _LOOK_BACK_EVERY)
         if self._position is _START or (due and now >= self._next_rescan_at):
             self._kind, self._position, self._looked_back_at, self.hinted = "rescan", _START, now, False
@@ -56,6 +69,9 @@ class Scan:
     def end(self, rows: list[Row], free: int, most: int, now: float) -> bool:
         """Take note of the claim's rows, and return whether the queue has run out."""
         cost = now - self._began
+        self._least_cost = min(self._least_cost, cost)
+        expected = self._least_cost + len(rows) * _LONGEST_FOR_A_ROW
+        self.held_up = cost > expected + _HELD_UP_BY and (len(rows) == most or self._kind == "above")
         if in_turn := bool(rows and rows[-1]["turn"]):
             self.turns.move_on(rows)
             self.turns.mark(rows)
@@ -73,6 +89,10 @@ class Scan:
         if len(rows) < free:
             self.rewind()
             return True
+        if self._kind == "level":
+            if len(rows) == most and (most > free or now >= self.floor.full_look_at):
+                self.floor.drop()  # A busy queue has no polls, which would look below it.
+            return False
         # The position is for when no tenant has a job left, so only the other jobs move it.
         if last := next((row for row in reversed(rows) if row["tenant"] is None), None):
             self._position = last["priority"], last["run_at"], last["seq"]

@@ -1,0 +1,60 @@
+"""Floor: the due time below which a queue holds nothing for a worker, so that it need not look there each time."""
+
+from datetime import datetime, timedelta
+
+from jobyard.store.claims import Sighting
+
+_WORTH_SKIPPING = 1000
+_ENTRIES_A_SECOND = 100_000
+_LONGEST_GAP = 5.0
+_OFF_FOR = 5.0
+_MARGIN = timedelta(seconds=1)
+"""A job is often ready a moment after it was due: its producer has to commit, or upkeep to release it."""
+
+
+class Floor:
+    """A queue has one only after a poll has passed many index entries and found nothing.
+
+    Those are jobs of other types or with forbidden flags, or ended jobs that an old snapshot keeps. A job may still
+    come in below, as when it is handed back. So a poll looks at everything now and then, within a budget of entries a
+    second. It also does when nothing above the floor explains a hint, within the same budget again.
+    """
+
+    def __init__(self) -> None:
+        self.since: datetime | None = None
+        self.hinted = False
+        self._full_look_at = self._hinted_look_at = self._off_until = 0.0
+        self._for_hint = False
+
+    @property
+    def full_look_at(self) -> float:
+        return min(self._full_look_at, self._hinted_look_at) if self.hinted else self._full_look_at
+
+    def drop(self) -> None:
+        self.since = None
+
+    def begin_poll(self, now: float) -> datetime | None:
+        """From when the poll is to look. None is for everything."""
+        if self.since and now < self.full_look_at:
+            return self.since
+        self._for_hint, self.hinted = self.hinted and self.since is not None, False
+        return None
+
+    def note(self, seen: Sighting, since: datetime | None, now: float) -> None:
+        """Take note of what a look from `since` has seen."""
+        if seen.run_at or seen.wait is not None:
+            if since and seen.run_at:
+                self.hinted = False
+                return
+            if self.since and seen.run_at and seen.run_at < self.since:
+                self._off_until = now + _OFF_FOR  # More may follow, such as the next jobs of its group.
+            self.drop()
+        elif since:
+            self.since = seen.looked_at - _MARGIN
+        elif seen.passed < _WORTH_SKIPPING or now < self._off_until:
+            self.drop()
+        else:
+            self.since = seen.looked_at - _MARGIN
+            self._full_look_at = now + min(seen.passed / _ENTRIES_A_SECOND, _LONGEST_GAP)
+            if self._for_hint:
+                self._hinted_look_at = self._full_look_at
