@@ -107,7 +107,8 @@ class Slots:
         self._free -= count
 
     def _start(self, attempt: Attempt) -> None:
-        self._occupy(attempt.lane, 1)
+        attempt.lane.busy += 1
+        self._free -= 1
         self.running.add(attempt)
         self._executor.start(attempt, self._ended)
 
@@ -122,8 +123,10 @@ class Slots:
         lane.busy -= 1
         self._free += 1
         if self._only_lane and lane.ready:
-            with suppress(IndexError):
+            try:  # noqa: SIM105, because `suppress` would cost each job three calls
                 self._start(lane.ready.popleft())
+            except IndexError:
+                pass
         else:
             if attempt is self.suspect:
                 self.suspect = None
