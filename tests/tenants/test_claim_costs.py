@@ -1,9 +1,11 @@
 """The cost of the fair claim, by pages and rows that it touches."""
 
+import re
+
 import pytest
 
 from jobyard.store.turns import Turns
-from tests.support import buffers
+from tests.support import buffers, eventually
 from tests.tenants.rounds import fill, hire, limit, pause
 
 CLAIM = """
@@ -76,6 +78,34 @@ async def test_under_an_old_snapshot_marks_spare_a_claim_the_jobs_that_have_pass
     worker.turns.mark(worker.rows)
     assert (await cost(worker, 100, worker.turns))[1] < 500
     assert (await cost(worker, 100))[1] > 9000
+
+
+async def test_among_many_tenants_one_mark_spares_a_claim_the_search_for_its_priority(sql, worker, connect):
+    await (await connect()).execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    await fill(sql, [f"t{n}" for n in range(100)], 30)
+    await sql.execute("DELETE FROM jobyard.live_job")
+    await fill(sql, [f"u{n}" for n in range(100)], 2)
+    await worker.claim(100)
+    worker.turns.mark(worker.rows)
+    read = "SELECT pg_stat_get_xact_tuples_returned('jobyard.live_job_ready'::regclass)"
+    async with sql.transaction():
+        before = await sql.fetchval(read)
+        assert len(set(await worker.claim(100))) == 100
+        assert await sql.fetchval(read) - before < 500
+
+
+async def test_a_claim_that_goes_round_twice_does_not_compare_every_tenant_with_every_other(sql, worker):
+    await fill(sql, [f"t{n}" for n in range(200)], 2)
+    plans = []
+    sql.add_log_listener(lambda _, notice: plans.append(notice.message))
+    await sql.execute(
+        """LOAD 'auto_explain'; SET auto_explain.log_level = notice; SET auto_explain.log_analyze = on;
+        SET auto_explain.log_nested_statements = on; SET auto_explain.log_min_duration = 0"""
+    )
+    assert len(await worker.claim(300)) == 300
+    await eventually(lambda: any("Function Scan on claim_jobs" in plan for plan in plans))
+    assert any("CTE Scan on walk" in plan for plan in plans)
+    assert sum(map(int, re.findall(r"Rows Removed by Join Filter: (\d+)", "".join(plans)))) < 300
 
 
 async def test_a_flood_in_a_keys_line_costs_its_release_and_its_claim_nothing(sql, worker):

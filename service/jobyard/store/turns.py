@@ -61,11 +61,14 @@ class Turns:
                 return
 
     def mark(self, rows: Sequence[Row]) -> None:
-        """Only a few tenants need marks. Among many, none has enough dead index entries to slow a claim."""
+        """Only a few tenants need marks. Among many, none has enough dead index entries to slow a claim.
+
+        Their priority has, so one mark is still kept, at which the search for a higher priority stops.
+        """
         latest = {(row["priority"], row["tenant"]): row for row in rows[-4 * _MOST_MARKS :]}
         if len(latest) > _MOST_MARKS:
             self.forget_marks()
-            return
+            latest = dict([latest.popitem()])
         others = islice((item for item in self._marks.items() if item[0] not in latest), _MOST_MARKS - len(latest))
         self._marks = {whose: {name: row[name] for name in _MARK} for whose, row in latest.items()} | dict(others)
 

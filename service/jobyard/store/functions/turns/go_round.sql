@@ -84,16 +84,21 @@ BEGIN
         need := need - cardinality(got);
         EXIT WHEN need = 0;
 
+        -- Every job is from a stop, so the join is full only to rule out a nested loop, which would compare all pairs.
         again := again || ARRAY(
-            SELECT (s.spot, s.tenant, s.weight, s.room - coalesce(g.jobs, 0), NULL, s.round + rounds,
-                    CASE WHEN g.jobs IS NULL THEN s.head END, coalesce(g.run_at, s.run_at), coalesce(g.seq, s.seq))::jobyard.turn_stop
-            FROM unnest(todo) WITH ORDINALITY s LEFT JOIN (
-                SELECT DISTINCT ON (spot) spot, count(*) OVER (PARTITION BY spot) AS jobs, round, remaining, run_at, seq
-                FROM unnest(got) ORDER BY spot, run_at DESC, seq DESC) g USING (spot)
-            WHERE (s.room > coalesce(g.jobs, 0) OR s.room IS NULL)
-              AND jobyard.starts_before(s.round + rounds, s.weight / unit, s.spot)
-                  = jobyard.starts_before(coalesce(g.round + 1, s.round), s.weight / unit, s.spot) - coalesce(g.remaining, 0)
-            ORDER BY s.ordinality);
+            WITH served AS MATERIALIZED (
+                SELECT s.*, g.jobs, g.last_round, g.remaining, g.last_run_at, g.last_seq
+                FROM unnest(todo) WITH ORDINALITY s FULL JOIN (
+                    SELECT DISTINCT ON (spot) spot, count(*) OVER (PARTITION BY spot), round, remaining, run_at, seq
+                    FROM unnest(got) ORDER BY spot, run_at DESC, seq DESC
+                ) g (spot, jobs, last_round, remaining, last_run_at, last_seq) USING (spot))
+            SELECT (spot, tenant, weight, room - coalesce(jobs, 0), NULL, round + rounds, CASE WHEN jobs IS NULL THEN head END,
+                    coalesce(last_run_at, run_at), coalesce(last_seq, seq))::jobyard.turn_stop
+            FROM served
+            WHERE (room > coalesce(jobs, 0) OR room IS NULL)
+              AND jobyard.starts_before(round + rounds, weight / unit, spot)
+                  = jobyard.starts_before(coalesce(last_round + 1, round), weight / unit, spot) - coalesce(remaining, 0)
+            ORDER BY ordinality);
     END LOOP;
     RETURN picked;
 END $$;
