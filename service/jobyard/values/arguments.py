@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from jobyard.errors import InvalidInput
 from jobyard.values import callables, checks, records, storable
@@ -150,8 +151,10 @@ class Arguments:
         """The keyword arguments for the handler. Raises `InvalidInput` unless it can take them whole."""
         decoders = self._decoders
         try:
-            fields = decoders.named.decode(stored)
-            values = {name: value for name in self._named if (value := getattr(fields, name)) is not ABSENT}
+            values = asdict(decoders.named.decode(stored))
+            for name in decoders.optional:
+                if values[name] is ABSENT:
+                    del values[name]
             if not decoders.direct:
                 decoders.load_the_others(stored, values)
         except Exception as error:  # A validator or a __post_init__ may raise anything.

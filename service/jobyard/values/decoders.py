@@ -56,6 +56,7 @@ class Decoders:
             default = () if declared.default is declared.empty else (ABSENT,)
             fields.append((name, parameter.hint if parameter.direct else msgspec.Raw, *default))
         self._fields = fields
+        self.optional = [name for name, _, *default in fields if default]
         self._returns, self._local_types = signature.return_annotation, local_types
         self._all = [*self._named.values(), *([self._rest] if self._rest else [])]
         self.shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=not self._rest)
