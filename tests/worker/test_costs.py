@@ -1,12 +1,17 @@
 """Speed, guarded by what does not depend on the machine: statements sent and pages touched."""
 
 import asyncio
+import platform
+import threading
 from collections import Counter
+from contextlib import closing
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
 from jobyard import job
+from jobyard.concurrency.threads import Threads
 from jobyard.store.connect.database import Connection
 from jobyard.worker.scan import Scan
 from tests.support import buffers, eventually
@@ -136,6 +141,36 @@ async def test_a_thousand_jobs_take_few_statements(yard, start_worker, statement
     await eventually(lambda: worker.metrics.series("default", "noop").completed == 30_000)
     # About 6 on an idle machine. Batches shrink with the pace, so a busy one takes more.
     assert statements["all"] / 30 < 60
+
+
+async def test_sync_calls_that_end_while_the_loop_is_busy_wake_it_once_and_none_is_lost(monkeypatch):
+    loop, wakes, everybody = asyncio.get_running_loop(), [], threading.Barrier(21)
+    wake = loop.call_soon_threadsafe
+    monkeypatch.setattr(loop, "call_soon_threadsafe", lambda *call: wakes.append(wake(*call)))
+    with closing(Threads()) as threads:
+        assert await threads.call(lambda: "alone") == ("alone", None)
+        calls = [asyncio.create_task(threads.call(everybody.wait)) for _ in range(20)]
+        await asyncio.sleep(0)
+        places = {everybody.wait(10)}
+    while threads.any_alive():  # The loop stays busy until all have ended.
+        threading.Event().wait(0.001)
+    assert places | {place for place, _ in await asyncio.gather(*calls)} == set(range(21))
+    assert len(wakes) == 2
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It is about glibc's allocator.")
+async def test_the_server_does_not_ask_for_new_memory_at_each_enqueue(yard, sql):
+    async def page_faults_after(enqueues):
+        for _ in range(enqueues):
+            await yard.enqueue(noop.bind())
+        session = await sql.fetchval(
+            "SELECT pid FROM pg_stat_activity WHERE application_name = $1 AND datname = current_database()",
+            "jobyard client",
+        )
+        return int(Path(f"/proc/{session}/stat").read_text().rpartition(")")[2].split()[7])
+
+    before = await page_faults_after(20)
+    assert await page_faults_after(100) - before < 100
 
 
 async def test_an_idle_worker_sends_few_statements_however_many_queues_it_serves(start_worker, statements):

@@ -21,8 +21,13 @@ OWN_SETTINGS = """
     SELECT set_config(name, value, false) FROM (VALUES
         ('default_transaction_isolation', 'read committed'), ('statement_timeout', '0'), ('lock_timeout', '0'),
         ('idle_session_timeout', '0'), ('transaction_timeout', '0'), ('extra_float_digits', '1')
-    ) wanted (name, value) WHERE current_setting(name, true) <> value"""
-"""Only for a session that is ours alone. Through a pooler, the settings would pass to its next client."""
+    ) wanted (name, value) WHERE current_setting(name, true) <> value;
+    SELECT length(repeat('x', 1000000))"""
+"""Only for a session that is ours alone. Through a pooler, the settings would pass to its next client.
+
+Once glibc has freed a block as large as that text, it keeps twice as much spare memory: see mallopt(3). Until then
+it keeps 128 kB, and the server spends a sixth of a single enqueue on giving memory back and asking for it again.
+"""
 
 
 class _Uninstrumented(asyncpg.Connection):
