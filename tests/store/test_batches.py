@@ -34,7 +34,7 @@ FINISH_READY_STEPS = """
 
 
 async def calls(sql):
-    """How many calls of functions that send statements this connection's transaction has made."""
+    """The calls of PL/pgSQL functions in this transaction, but for those that only work a key out."""
     return await sql.fetchval(
         "SELECT coalesce(sum(calls), 0) FROM pg_stat_xact_user_functions WHERE funcname !~ '^(keys_of|trim_numbers)_'"
     )
@@ -48,9 +48,9 @@ async def test_a_batch_of_unique_jobs_keeps_its_order_and_meets_what_single_requ
     await sql.execute("SELECT jobyard.cancel_jobs($1)", [gone.id, remembered.id])
     await sql.execute("DELETE FROM jobyard.unique_key WHERE job_id = $1", waiting.id)
 
+    again = send.bind(3).options(unique=daily)
     sent = await yard.enqueue_many(
-        [send.bind(4), note.bind(5), send.bind(1), send.bind(2), send.bind(4), send.bind(3).options(unique=daily)]
-        + [note.bind(6), send.bind(7)]
+        [send.bind(4), note.bind(5), send.bind(1), send.bind(2), send.bind(4), again, note.bind(6), send.bind(7)]
     )
     assert [each.id for each in sent if each.duplicate] == [waiting.id, sent[0].id, remembered.id]
     stored = await sql.fetch(
@@ -63,7 +63,8 @@ async def test_a_batch_of_unique_jobs_keeps_its_order_and_meets_what_single_requ
 async def test_ten_times_the_unique_jobs_or_workflows_take_no_more_statements_and_no_more_pages_each(yard, sql):
     await sql.execute("ANALYZE; SET track_functions = 'pl'")  # while all is empty
     numbers = count()
-    pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relname ~ '^(workflow|step_|live_job|unique_key)'"
+    pages = """SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class
+               WHERE relname ~ '^(workflow|step_|live_job|unique_key)'"""
 
     async def cost(size):
         async with sql.transaction():
@@ -117,12 +118,10 @@ async def test_many_appends_in_one_transaction_make_one_list_and_few_versions_of
     assert await sql.fetchval("SELECT count(*) FROM jobyard.pending_append") == 0
 
 
-async def test_appends_that_wait_for_the_commit_can_be_replaced_and_count_towards_the_limit_of_a_list(yard, sql):
+async def test_appends_that_wait_for_the_commit_can_be_replaced_and_count_towards_the_limit_of_a_list(yard):
     large = "x" * 400_000
-    sent = await yard.enqueue_many(
-        [gather.bind(["replaced"])] * 110
-        + [gather.bind(["first"]).options(unique=Unique("inbox", on_conflict="replace"))]
-        + [gather.bind(["second"]), gather.bind([]), *[gather.bind([large])] * 3]
-    )
+    replacement = gather.bind(["first"]).options(unique=Unique("inbox", on_conflict="replace"))
+    later = map(gather.bind, (["second"], [], [large], [large], [large]))
+    sent = await yard.enqueue_many([*[gather.bind(["replaced"])] * 110, replacement, *later])
     lists = [(await yard.get(job_id)).args["events"] for job_id in dict.fromkeys(each.id for each in sent)]
     assert lists == [["first"], ["second", large, large], [large]]

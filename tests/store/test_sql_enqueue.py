@@ -215,7 +215,9 @@ async def test_an_applications_role_needs_three_grants_and_gets_no_more(url, sql
     assert await sql.fetchval("SELECT state FROM yard.jobs WHERE id = $1", sent) == "pending"
     append = """SELECT yard.enqueue('many', '{"items": [1]}', on_conflict => 'append') FROM generate_series(1, 110)"""
     await sql.execute(append)
-    assert await sql.fetchval("SELECT json_array_length(args::json -> 'items') FROM yard.jobs WHERE type = 'many'") == 110
+    assert (
+        await sql.fetchval("SELECT json_array_length(args::json -> 'items') FROM yard.jobs WHERE type = 'many'") == 110
+    )
     for forbidden in (
         "SELECT FROM yard.live_job",
         "DELETE FROM yard.unique_key",
