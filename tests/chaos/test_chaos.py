@@ -28,7 +28,8 @@ NO_FENCE = """
 
 NO_GROUP_CONSTRAINT = """
     DROP INDEX jobyard.live_job_group_holder;
-    CREATE OR REPLACE FUNCTION jobyard.pass_turns(keys text[]) RETURNS void LANGUAGE sql AS $$
+    CREATE OR REPLACE FUNCTION jobyard.pass_turns(keys text[], holders_deleted boolean DEFAULT false)
+    RETURNS void LANGUAGE sql AS $$
         UPDATE jobyard.live_job SET state = 'available', holds_group = true WHERE id IN (
             SELECT id FROM jobyard.live_job WHERE group_key = ANY (keys) AND state = 'pending'
             FOR UPDATE SKIP LOCKED) $$"""

@@ -85,7 +85,8 @@ class Scan:
             self._next_rescan_at = now + min((cost - self._usual_cost) / _RESCAN_SHARE, _LONGEST_RESCAN_GAP)
         else:
             self._usual_cost = cost
-        self.ahead_refused = len(rows) < most
+        # After a job with a limit key the next probably has one too. Claiming ahead would lock many, and take none.
+        self.ahead_refused = len(rows) < most or any('"limit"' in (row["options"] or "") for row in rows[-1:])
         if len(rows) < free:
             self.rewind()
             return True

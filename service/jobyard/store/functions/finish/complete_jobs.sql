@@ -80,7 +80,7 @@ BEGIN
     END IF;
     -- Passing a turn here saves a round through upkeep, but takes locks that other workers wait for.
     IF freed IS NOT NULL AND commits_at_once THEN
-        PERFORM jobyard.pass_turns(freed);
+        PERFORM jobyard.pass_turns(freed, holders_deleted => true);
     ELSIF freed IS NOT NULL THEN
         PERFORM jobyard.wake_groups(freed);
     END IF;
