@@ -3,6 +3,7 @@
 import pytest
 
 from jobyard import Limit
+from jobyard.worker.scan import Scan
 from tests.support import buffers
 from tests.worker.test_limit_keys import CLAIM, HOUR, ONE, Fleet, common
 
@@ -65,3 +66,16 @@ async def test_a_start_costs_the_same_however_many_its_window_holds(yard, sql, f
     assert len(await claim()) == 3
     await advance_clock(minutes=61)
     assert len(await claim()) == 4
+
+
+@pytest.mark.parametrize(("limit", "claims_ahead"), [(None, True), ("api", False), (ONE, False)])
+async def test_a_worker_does_not_try_to_claim_ahead_among_jobs_with_keys(yard, sql, fleet, limit, claims_ahead):
+    await yard.enqueue(common.bind().options(limit=limit))
+    await fleet.hire()
+    rows = await sql.fetch(
+        "SELECT * FROM jobyard.claim_jobs(1, 1, 'default', NULL, '{}', '{}', 1, 1, 101::int2, NULL, 0)"
+    )
+    scan = Scan()
+    scan.begin(0)
+    scan.end(rows, free=1, most=1, now=0)
+    assert scan.ahead_refused != claims_ahead

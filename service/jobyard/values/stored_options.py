@@ -54,3 +54,8 @@ def read_options(stored: str | None) -> StoredOptions:
     """Nothing is checked, so a key that a later release adds or changes troubles only the code that reads it."""
     options: StoredOptions = _DECODER.decode(stored) if stored else {}
     return options
+
+
+def may_have_limit(stored: str | None) -> bool:
+    """A quick guess at whether the job has a limit key, for choices that bear only on speed."""
+    return stored is not None and '"limit"' in stored

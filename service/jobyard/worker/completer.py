@@ -16,6 +16,7 @@ from jobyard.errors import DatabaseUnavailable
 from jobyard.store import outcomes
 from jobyard.store.connect.database import Connection
 from jobyard.telemetry.announcer import Announcer
+from jobyard.values.stored_options import may_have_limit
 from jobyard.worker.attempt import Attempt
 from jobyard.worker.outcome import log_unfit, report_failure
 from jobyard.worker.refusal import Refusal
@@ -131,8 +132,14 @@ class Completer(Loop):
     async def _write_completions(self) -> int:
         """Returns how many it tried."""
         batch = _within_result_limit(_first_lease(self._completed[: self._completions_size.most]))
-        if len(batch) >= _WORTH_HALVING and batch[0].row["wakes"] and not batch[0].lane.ready:
+        row = batch[0].row
+        if (
+            len(batch) >= _WORTH_HALVING
+            and row["wakes"]
+            and not (batch[0].lane.ready or may_have_limit(row["options"]))
+        ):
             # The next jobs wait for these. The claimer can work on the first half's while the second is written.
+            # A key that runs this many at once is seldom full.
             batch = batch[: len(batch) // 2]
         await self._write_first(self._completed, batch, self._completions_size)
         return len(batch)

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from jobyard.store.claims import Bounds, Sighting
 from jobyard.store.connect.database import Row
 from jobyard.store.turns import Turns
+from jobyard.values.stored_options import may_have_limit
 from jobyard.worker.floor import Floor
 
 _Key: TypeAlias = tuple[int, datetime | None, int]
@@ -86,7 +87,7 @@ class Scan:
         else:
             self._usual_cost = cost
         # After a job with a limit key the next probably has one too. Claiming ahead would lock many, and take none.
-        self.ahead_refused = len(rows) < most or any('"limit"' in (row["options"] or "") for row in rows[-1:])
+        self.ahead_refused = len(rows) < most or (bool(rows) and may_have_limit(rows[-1]["options"]))
         if len(rows) < free:
             self.rewind()
             return True
