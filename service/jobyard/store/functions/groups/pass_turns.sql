@@ -12,15 +12,14 @@ SET enable_mergejoin = off SET jit = off SET plan_cache_mode = force_generic_pla
 DECLARE
     now constant timestamptz := jobyard.clock();
     queues text[];
-    busy text[];
 BEGIN
     -- Groups share 4,096 locks, which bounds what a fleet takes from PostgreSQL's lock table.
     PERFORM pg_advisory_xact_lock(hashtext('jobyard.groups'), bucket)
     FROM (SELECT DISTINCT hashtext(key) & 4095 AS bucket FROM unnest(keys) key ORDER BY 1) buckets;
 
     WITH heads AS MATERIALIZED (
-        SELECT g.key, (SELECT ctid FROM jobyard.live_job WHERE ctid = head.address FOR UPDATE SKIP LOCKED) AS locked
-        FROM (SELECT DISTINCT unnest(keys) AS key) g, LATERAL (
+        SELECT g.key, head.address
+        FROM (SELECT DISTINCT key FROM unnest(keys) key) g, LATERAL (
             SELECT j.ctid AS address, j.state, j.run_at FROM jobyard.live_job j
             WHERE j.group_key = g.key AND NOT j.holds_group AND j.waits_for IS NULL AND j.finished_at IS NULL
               AND (holders_deleted OR NOT EXISTS (SELECT FROM jobyard.live_job h WHERE h.group_key = g.key AND h.holds_group))
@@ -30,13 +29,15 @@ BEGIN
         WHERE head.state = 'pending' OR head.run_at <= now
     ), promoted AS (
         UPDATE jobyard.live_job SET state = 'available', holds_group = true
-        WHERE ctid = ANY (ARRAY(SELECT locked FROM heads)) RETURNING queue
-    )
-    SELECT ARRAY(SELECT DISTINCT queue FROM promoted), ARRAY(SELECT key FROM heads WHERE locked IS NULL) INTO queues, busy;
-
-    IF busy <> '{}' THEN
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM jobyard.live_job WHERE ctid = ANY (ARRAY(SELECT address FROM heads))
+            FOR UPDATE SKIP LOCKED))
+        RETURNING group_key, queue
+    ), postponed AS (
         -- Somebody is changing these heads, perhaps a producer in a long transaction. Look again later.
-        INSERT INTO jobyard.group_wakeup (group_key) SELECT unnest(busy);
-    END IF;
+        INSERT INTO jobyard.group_wakeup (group_key) SELECT key FROM heads EXCEPT SELECT group_key FROM promoted
+    )
+    SELECT array_agg(DISTINCT queue) INTO queues FROM promoted;
+
     PERFORM jobyard.wake_workers(queue) FROM unnest(queues) queue;
 END $$;

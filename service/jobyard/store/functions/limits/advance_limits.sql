@@ -44,7 +44,8 @@ BEGIN
             IF allowance.frees_at IS NULL AND allowance.running > (
                 SELECT count(*) FROM jobyard.live_job j
                 WHERE limit_key = each_key AND coalesce(waits_for, state) = 'active'
-                  AND (j.xmax = j.xmin OR EXISTS (SELECT FROM jobyard.live_job l WHERE l.ctid = j.ctid FOR KEY SHARE SKIP LOCKED))
+                  AND (j.xmax = j.xmin OR EXISTS (
+                      SELECT FROM jobyard.live_job l WHERE l.ctid = j.ctid AND l.state = 'active' FOR SHARE SKIP LOCKED))
             ) THEN
                 allowance.frees_at := shortly;
             END IF;
