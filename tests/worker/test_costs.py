@@ -126,7 +126,9 @@ def test_costly_rescans_get_a_small_share_of_the_time_and_priorities_are_still_l
         spent[kind] += cost
         now += cost
         scan.end(
-            [] if kind == "above" else [{"priority": 0, "run_at": None, "seq": 1, "turn": None, "tenant": None}],
+            []
+            if kind == "above"
+            else [{"priority": 0, "run_at": None, "seq": 1, "turn": None, "options": None, "tenant": None}],
             1,
             1,
             now,
@@ -181,3 +183,15 @@ async def test_an_idle_worker_sends_few_statements_however_many_queues_it_serves
     began = loop.time()
     await asyncio.sleep(4)
     assert (statements["all"] - before) / (loop.time() - began) <= 5.5
+
+
+async def test_a_completion_passes_its_turn_on_without_a_search_for_another_holder(yard, sql):
+    await yard.enqueue_many(noop.bind().options(group=f"g{n % 100}") for n in range(200))
+    await sql.execute("SELECT jobyard.advance_jobs()")
+    await sql.execute(CLAIM, 1, *FROM_THE_START)
+    searches = "SELECT pg_stat_get_xact_numscans('jobyard.live_job_group_holder'::regclass)"
+    async with sql.transaction():
+        before = await sql.fetchval(searches)
+        await sql.execute(COMPLETE, range(1, 101))
+        assert await sql.fetchval(searches) == before
+    assert await sql.fetchval("SELECT count(*) FROM jobyard.live_job WHERE state = 'available'") == 100
