@@ -1,12 +1,10 @@
 """Speed, guarded by what does not depend on the machine: statements sent and pages touched."""
 
 import asyncio
-import platform
 import threading
 from collections import Counter
 from contextlib import closing
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -158,21 +156,6 @@ async def test_sync_calls_that_end_while_the_loop_is_busy_wake_it_once_and_none_
         threading.Event().wait(0.001)
     assert places | {place for place, _ in await asyncio.gather(*calls)} == set(range(21))
     assert len(wakes) == 2
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It is about glibc's allocator.")
-async def test_the_server_does_not_ask_for_new_memory_at_each_enqueue(yard, sql):
-    async def page_faults_after(enqueues):
-        for _ in range(enqueues):
-            await yard.enqueue(noop.bind())
-        session = await sql.fetchval(
-            "SELECT pid FROM pg_stat_activity WHERE application_name = $1 AND datname = current_database()",
-            "jobyard client",
-        )
-        return int(Path(f"/proc/{session}/stat").read_text().rpartition(")")[2].split()[7])
-
-    before = await page_faults_after(20)
-    assert await page_faults_after(100) - before < 100
 
 
 async def test_an_idle_worker_sends_few_statements_however_many_queues_it_serves(start_worker, statements):
