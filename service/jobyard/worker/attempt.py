@@ -164,6 +164,8 @@ class Lane:
         """The claim number of the first job that was handed back since the last claim, or 0."""
         self.last_served = 0.0
         self.finished = 0
+        self.finished_during_claim = 0
+        """During the last one. About as many will leave `ready` while the next is under way."""
         self.mean_duration = 0.0
         self._finished_by: deque[tuple[float, int]] = deque()
 

@@ -112,9 +112,10 @@ class Claimer(Loop):
             return False
         scan, now = self._scans[lane.name], monotonic()
         ahead = 0 if scan.ahead_refused else lane.worth_claiming_ahead(now)
-        free, waiting = lane.reserved, len(lane.ready)
+        free, finished = lane.reserved, lane.finished
+        waiting = max(len(lane.ready) - lane.finished_during_claim, 0)  # when this claim's jobs arrive
         if not free and (waiting > ahead // 2 or not ahead):
-            lane.refill_at = ahead // 2 if ahead else -1
+            lane.refill_at = ahead // 2 + lane.finished_during_claim if ahead else -1
             return False
         chore = self._claiming_from[lane.name]
         most = 1 if self._one_at_a_time else min(free + max(ahead - waiting, 0), chore.most)
@@ -142,6 +143,7 @@ class Claimer(Loop):
             # A hint that no scan from the start has followed yet still stands.
             lane.has_work = scan.hinted or set_aside
         if rows:
+            lane.finished_during_claim = min(lane.finished - finished, ahead // 2)
             self._scans[lane.name] = self._scans.pop(lane.name)
             self.lookout.poll_soon()
         self._hand_over(lane, self._attempts(lane, rows, lease))
