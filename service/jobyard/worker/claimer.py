@@ -143,7 +143,8 @@ class Claimer(Loop):
             # A hint that no scan from the start has followed yet still stands.
             lane.has_work = scan.hinted or set_aside
         if rows:
-            lane.finished_during_claim = min(lane.finished - finished, ahead // 2)
+            # Where tenants take turns, a deeper `ready` would keep a newcomer waiting.
+            lane.finished_during_claim = 0 if rows[-1]["turn"] else min(lane.finished - finished, ahead // 2)
             self._scans[lane.name] = self._scans.pop(lane.name)
             self.lookout.poll_soon()
         self._hand_over(lane, self._attempts(lane, rows, lease))

@@ -166,7 +166,7 @@ async def first_start(url, tries=10):
                 await asyncio.wait_for(blocked.wait(), 10)  # It times out if the flood has run out.
                 blocked.clear()
                 await yard.enqueue(noop.bind(-1).options(tenant=f"held-{n}"))
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(0.3)  # By then, what was claimed ahead at the pace of quick jobs is handed back.
                 began = perf_counter()
                 gate.release()
                 held.append(await asyncio.wait_for(started.get(), 10) - began)
