@@ -8,7 +8,3 @@ ALTER TABLE jobyard.rate_use
 UPDATE jobyard.rate_use u SET earlier = counted.total - u.starts
 FROM (SELECT ctid AS address, sum(starts) OVER (PARTITION BY scope, name ORDER BY at, ctid) AS total FROM jobyard.rate_use) counted
 WHERE u.ctid = counted.address;
-
--- No other index matches its expression, so the planner cannot mistake it.
-CREATE INDEX rate_use_refunded ON jobyard.rate_use ((CASE WHEN refunded > 0 THEN name END), at)
-    WHERE CASE WHEN refunded > 0 THEN name END IS NOT NULL;
