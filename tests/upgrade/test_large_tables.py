@@ -62,6 +62,15 @@ async def test_enqueues_go_on_while_an_index_is_built_and_an_interrupted_build_i
     assert dumping.schema_dump(bare_url) == fresh_dump
 
 
+async def test_a_migration_that_stops_before_its_last_step_keeps_the_old_release_working(old, bare_url, fresh_dump):
+    *preparation, _ = script.in_steps("jobyard", "0001")
+    for statement in preparation:
+        await old.execute(statement)
+    await old.execute("SELECT jobyard.enqueue('work')")
+    await migrate(bare_url)
+    assert dumping.schema_dump(bare_url) == fresh_dump
+
+
 async def test_a_users_connection_gets_its_settings_back_and_keeps_no_lock(large, bare_url):
     def work():
         with psycopg.connect(bare_url, autocommit=True, options="-c statement_timeout=20s") as conn:

@@ -1,7 +1,6 @@
 ALTER TABLE jobyard.rate_use
-    -- Whose starts these are, so that a job which is handed back can give back its own, and how many did.
+    -- Whose starts these are, so that a job which is handed back can give back its own.
     ADD COLUMN job_ids uuid[],
-    ADD COLUMN refunded integer NOT NULL DEFAULT 0,
     -- The running total of this limit's starts before this row. Refunds do not change it.
     ADD COLUMN earlier bigint NOT NULL DEFAULT 0;
 
