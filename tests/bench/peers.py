@@ -31,12 +31,10 @@ def sized(table, **how):
     ]
 
 
-def celery_pools(count):
+def celery_pools(count, *best):
     """The same for Celery, whose size is a kind of pool and a concurrency."""
-    return [
-        {f"celery @{pool}": partial(drain_on_redis, count, pool) for pool in pools}
-        for pools in (("solo 1",), ("threads 4", "threads 32", "prefork 1", "prefork 2"))
-    ]
+    others = [pool for pool in ("solo 1", "threads 4", "threads 32", "prefork 1", "prefork 2") if pool not in best]
+    return [{f"celery @{pool}": partial(drain_on_redis, count, pool) for pool in pools} for pools in (best, others)]
 
 
 def everybody(make):
@@ -55,7 +53,7 @@ def quickest(medians):
 
 
 drains, other_drains = sized(DRAIN)
-pools, other_pools = celery_pools(4000)
+pools, other_pools = celery_pools(4000, "solo 1")
 groups, other_groups = sized(GROUPS, groups=100)
 at_defaults = {"jobyard": draining("jobyard", 200_000, batch=None)}
 

@@ -17,7 +17,7 @@ GROUPS = {
     "procrastinate": (300, (30,), (10, 100)),
 }
 drains, other_drains = sized(DRAIN)
-pools, other_pools = celery_pools(300)
+pools, other_pools = celery_pools(300, "prefork 1", "prefork 2")
 groups, other_groups = sized(GROUPS, groups=100)
 
 SCENARIOS = [
