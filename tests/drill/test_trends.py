@@ -28,7 +28,7 @@ async def ran(sql, name, first, last=0, *, jobs=20, took=0.2, errors=0, snoozes=
 
 
 async def fold(sql):
-    await sql.execute("SELECT pg_advisory_xact_lock(hashtext('jobyard.roll_up_stats'), 0), jobyard.fold_tally()")
+    await sql.execute("SELECT jobyard.fold_tally()")
 
 
 async def settled(sql):

@@ -80,7 +80,7 @@ async def run_jobs(yard, sql, start_worker, own, other):
     for sent, state in ((done, "completed"), (dead, "discarded"), (snoozed, "scheduled"), (other, "scheduled")):
         await reaches(yard, sent, state)
     await reaches(yard, (await yard.get_workflow(flow.id)).steps[3].job_id, "available")
-    await sql.execute("SELECT pg_advisory_xact_lock(hashtext('jobyard.roll_up_stats'), 0), jobyard.fold_tally()")
+    await sql.execute("SELECT jobyard.fold_tally()")
     await yard.retry_group(VALUE, reason=f"{VALUE} wrote in")
     await reaches(yard, dead, "discarded")
     await eventually(lambda: sql.fetchval("SELECT count(DISTINCT job_id) = 6 FROM jobyard.job_log"))

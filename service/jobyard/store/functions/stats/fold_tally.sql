@@ -1,4 +1,4 @@
--- Moves the tally into the rollups, the flow and the causes, and forgets what no chart shows any more. The caller holds
+-- Moves the tally into the rollups, the flow and the causes, and forgets what no chart shows any more. It holds
 -- the lock of roll_up_stats, so the rows that the one statement reads are the rows that it deletes.
 CREATE FUNCTION jobyard.fold_tally() RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -8,6 +8,7 @@ DECLARE
     failing constant text[] := ARRAY(SELECT DISTINCT type FROM jobyard.tally WHERE fingerprint IS NOT NULL);
     of_type text;
 BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('jobyard.roll_up_stats'), 0);
     WITH gone AS (
         DELETE FROM jobyard.tally
     ), flowed AS (
