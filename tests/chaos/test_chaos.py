@@ -62,13 +62,6 @@ NO_FAIRNESS = """
 
 NO_WAKE_UPS = "CREATE OR REPLACE FUNCTION jobyard.wake_waiting(ids uuid[]) RETURNS void LANGUAGE sql AS ''"
 
-# Its probes stop after the third, so that the run can end.
-NO_CLOSING = """
-    CREATE OR REPLACE FUNCTION jobyard.apply_success(of_key text, succeeded_at timestamptz) RETURNS void
-    LANGUAGE sql AS '';
-    CREATE OR REPLACE FUNCTION jobyard.probe_interval(probes integer) RETURNS interval
-    LANGUAGE sql AS $$ SELECT CASE WHEN probes < 3 THEN interval '1 second' ELSE interval '1 hour' END $$"""
-
 
 def forge_breaches(e):
     """Alters the record of a sound run, for the checks that no broken engine below is sure to trip. Returns those."""
@@ -82,10 +75,11 @@ def forge_breaches(e):
     e.runs["twin"] = [replace(first["ship"], job_id="twin")]
     e.runs["eager"] = [replace(first["hook"], job_id="eager", start=0)] * 5
     e.pauses.append(Pause("flooder", 0, end))
+    e.open_breakers = {f"hook-{endpoint}" for endpoint in e.by_subject("hook")}
     return {
         *("nothing_ships_after_a_refund", "kept_checkpoints_never_run_again", "messages_arrive_once_and_in_order"),
         *("checkpoints_commit_with_their_writes", "joined_jobs_are_made_once"),
-        *("breakers_hold_jobs_back", "pauses_hold"),
+        *("breakers_hold_jobs_back", "breakers_close", "pauses_hold"),
     }
 
 
@@ -110,9 +104,9 @@ async def test_no_promise_is_broken_under_one_fault_of_each_kind(tmp_path):
     [
         ([NO_FENCE, NO_LIMITS], "freeze", {"outcomes_are_fenced", "concurrency_limits_hold", "rate_limits_hold"}),
         (
-            [NO_GROUP_CONSTRAINT, NO_APPENDS, NO_WAKE_UPS, NO_CLOSING],
+            [NO_GROUP_CONSTRAINT, NO_APPENDS, NO_WAKE_UPS],
             "kill",
-            {"groups_keep_their_order", "appended_items_arrive", "no_wake_up_is_lost", "breakers_close"},
+            {"groups_keep_their_order", "appended_items_arrive", "no_wake_up_is_lost"},
         ),
         (
             [NO_RESCUE, NO_UNIQUE_KEYS, NO_FAIRNESS],
@@ -120,7 +114,7 @@ async def test_no_promise_is_broken_under_one_fault_of_each_kind(tmp_path):
             {"nothing_lost", "rival_producers_make_one_job", "no_tenant_is_starved"},
         ),
     ],
-    ids=["fencing or limits", "groups, appends, wake-ups or closing breakers", "rescue, unique keys or fairness"],
+    ids=["fencing or limits", "groups, appends or wake-ups", "rescue, unique keys or fairness"],
 )
 async def test_the_checker_catches_an_engine_without(tmp_path, sabotage, fault, caught_by):
     """Each run breaks several parts that have nothing to do with one another, because a run is slow."""
