@@ -1,5 +1,6 @@
 """A whole workflow's unique key, tenant and schedule."""
 
+import asyncio
 from datetime import timedelta
 
 import asyncpg
@@ -176,6 +177,28 @@ async def test_queued_workflows_run_one_at_a_time_in_order(stage, yard, sql, poo
     await sql.execute("SELECT jobyard.complete_jobs(1, $1, '{0}', '{0}', '{}', '{}', '{}')", [claim])
     await stage.upkeep()
     assert await stage.states("a") == ["available"]
+
+
+async def test_a_queued_workflow_starts_if_the_earlier_one_ends_just_after_its_first_look(
+    stage, yard, sql, tick, connect
+):
+    await yard.schedules.save(every("import", HOUR, chain(task.bind("a")), overlap="queue"))
+    await tick()
+    await sql.execute("""
+        ALTER FUNCTION jobyard.start_workflows RENAME TO started;
+        CREATE FUNCTION jobyard.start_workflows(flows json, left_out uuid[] DEFAULT NULL) RETURNS void
+        LANGUAGE sql SET lock_timeout = 0 AS $$
+            SELECT jobyard.started(flows); SELECT pg_advisory_xact_lock(7) $$;
+        SELECT pg_advisory_lock(7)""")
+    claim, other = await stage.claim("a"), await connect()
+    second = asyncio.create_task(other.execute("SELECT jobyard.run_schedule('import', jobyard.new_id(), NULL)"))
+    await eventually(lambda: sql.fetchval("SELECT pg_blocking_pids($1) <> '{}'", other.get_server_pid()))
+    await sql.execute("SELECT jobyard.complete_jobs(1, $1, '{0}', '{0}', '{}', '{}', '{}')", [claim])
+    await stage.upkeep()
+    await sql.execute("SELECT pg_advisory_unlock(7)")
+    await second
+    await stage.upkeep()
+    assert await runs(stage) == ["completed", "active"]
 
 
 async def test_a_tick_that_cancels_a_workflow_starts_once_its_jobs_have_stopped(stage, yard, sql, tick):

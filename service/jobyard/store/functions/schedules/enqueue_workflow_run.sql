@@ -37,6 +37,7 @@ BEGIN
     w.turn := nextval('jobyard.schedule_revision');
     w.takes_turns := s.overlap <> 'allow';
     RETURN QUERY SELECT e.id, e.outcome FROM jobyard.enqueue_jobs(to_json(jobs), json_build_array(w)) e;
-    -- The earlier run may be ending in a transaction that cannot see this one.
-    PERFORM jobyard.wake_workflows(ARRAY[jobyard.earlier_run(flow)]) WHERE w.takes_turns;
+    -- The earlier run may be ending in a transaction that cannot see this one. Or it has just done so, after this one's
+    -- first look, which must then be repeated.
+    PERFORM jobyard.wake_workflows(ARRAY[coalesce(jobyard.earlier_run(flow), flow)]) WHERE w.takes_turns;
 END $$;
