@@ -26,13 +26,15 @@ NO_FENCE = """
         WHERE f.id = j.id AND f.worker_id = w AND f.claim = ANY (c) AND j.state = 'active';
         SELECT jobyard.fenced(w, c, s, d, r, t, n, commits_at_once, other_workers) $$"""
 
+# It gathers several of a group's jobs and lets them go together, newest first. Otherwise they would meet only by chance.
 NO_GROUP_CONSTRAINT = """
     DROP INDEX jobyard.live_job_group_holder;
     CREATE OR REPLACE FUNCTION jobyard.pass_turns(keys text[], holders_deleted boolean DEFAULT false)
     RETURNS void LANGUAGE sql AS $$
-        UPDATE jobyard.live_job SET state = 'available', holds_group = true WHERE id IN (
-            SELECT id FROM jobyard.live_job WHERE group_key = ANY (keys) AND state = 'pending'
-            FOR UPDATE SKIP LOCKED) $$"""
+        UPDATE jobyard.live_job SET state = 'available', holds_group = true, run_at = run_at - seq * interval '1 second'
+        WHERE id IN (SELECT id FROM jobyard.live_job WHERE state = 'pending' AND group_key IN (
+            SELECT group_key FROM jobyard.live_job WHERE group_key = ANY (keys) AND state = 'pending'
+            GROUP BY 1 HAVING count(*) > 1) FOR UPDATE SKIP LOCKED) $$"""
 
 NO_RESCUE = """
     CREATE OR REPLACE FUNCTION jobyard.take_back_jobs(
@@ -62,6 +64,13 @@ NO_FAIRNESS = """
 
 NO_WAKE_UPS = "CREATE OR REPLACE FUNCTION jobyard.wake_waiting(ids uuid[]) RETURNS void LANGUAGE sql AS ''"
 
+# Its probes stop after the third, so that the run can end.
+NO_CLOSING = """
+    CREATE OR REPLACE FUNCTION jobyard.apply_success(of_key text, succeeded_at timestamptz) RETURNS void
+    LANGUAGE sql AS '';
+    CREATE OR REPLACE FUNCTION jobyard.probe_interval(probes integer) RETURNS interval
+    LANGUAGE sql AS $$ SELECT CASE WHEN probes < 3 THEN interval '1 second' ELSE interval '1 hour' END $$"""
+
 
 def forge_breaches(e):
     """Alters the record of a sound run, for the checks that no broken engine below is sure to trip. Returns those."""
@@ -75,11 +84,10 @@ def forge_breaches(e):
     e.runs["twin"] = [replace(first["ship"], job_id="twin")]
     e.runs["eager"] = [replace(first["hook"], job_id="eager", start=0)] * 5
     e.pauses.append(Pause("flooder", 0, end))
-    e.open_breakers = {f"hook-{endpoint}" for endpoint in e.by_subject("hook")}
     return {
         *("nothing_ships_after_a_refund", "kept_checkpoints_never_run_again", "messages_arrive_once_and_in_order"),
         *("checkpoints_commit_with_their_writes", "joined_jobs_are_made_once"),
-        *("breakers_hold_jobs_back", "breakers_close", "pauses_hold"),
+        *("breakers_hold_jobs_back", "pauses_hold"),
     }
 
 
@@ -104,9 +112,9 @@ async def test_no_promise_is_broken_under_one_fault_of_each_kind(tmp_path):
     [
         ([NO_FENCE, NO_LIMITS], "freeze", {"outcomes_are_fenced", "concurrency_limits_hold", "rate_limits_hold"}),
         (
-            [NO_GROUP_CONSTRAINT, NO_APPENDS, NO_WAKE_UPS],
-            "kill",
-            {"groups_keep_their_order", "appended_items_arrive", "no_wake_up_is_lost"},
+            [NO_GROUP_CONSTRAINT, NO_APPENDS, NO_WAKE_UPS, NO_CLOSING],
+            "pause",  # A kill could lose the failures that open the breaker.
+            {"groups_keep_their_order", "appended_items_arrive", "no_wake_up_is_lost", "breakers_close"},
         ),
         (
             [NO_RESCUE, NO_UNIQUE_KEYS, NO_FAIRNESS],
@@ -114,7 +122,7 @@ async def test_no_promise_is_broken_under_one_fault_of_each_kind(tmp_path):
             {"nothing_lost", "rival_producers_make_one_job", "no_tenant_is_starved"},
         ),
     ],
-    ids=["fencing or limits", "groups, appends or wake-ups", "rescue, unique keys or fairness"],
+    ids=["fencing or limits", "groups, appends, wake-ups or closing breakers", "rescue, unique keys or fairness"],
 )
 async def test_the_checker_catches_an_engine_without(tmp_path, sabotage, fault, caught_by):
     """Each run breaks several parts that have nothing to do with one another, because a run is slow."""
