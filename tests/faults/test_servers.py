@@ -9,6 +9,8 @@ import asyncpg
 import pytest
 
 from jobyard import Client, DatabaseUnavailable, Limit, Retry, SyncClient, chain, every, job, migrate
+from jobyard.store.connect.array_types import ARRAY_TYPES
+from jobyard.store.connect.dialler import _Uninstrumented
 from tests.logs.jobs import log, logged
 from tests.support import eventually, reaches, seconds
 from tests.support.proxy import Proxy
@@ -70,6 +72,27 @@ async def test_a_failover_through_a_read_only_server_loses_and_repeats_nothing(
     assert counting.runs == Counter(range(2000))
 
 
+@pytest.fixture
+def no_introspection(monkeypatch):
+    """To ask about a type, asyncpg changes a setting of the session, which a pooler gives to its next client."""
+    asked, introspect = [], asyncpg.Connection._introspect_types
+
+    def noting(self, oids, timeout):
+        asked.extend(oids if isinstance(self, _Uninstrumented) else ())
+        return introspect(self, oids, timeout)
+
+    monkeypatch.setattr(asyncpg.Connection, "_introspect_types", noting)
+    yield
+    assert asked == []
+
+
+async def test_the_array_types_that_asyncpg_is_told_of_are_the_server_s(sql):
+    for told in ARRAY_TYPES:
+        own = await sql.fetchrow("SELECT typname, typelem, typdelim FROM pg_type WHERE oid = $1", told["oid"])
+        assert tuple(own) == (told["name"], told["elemtype"], told["elemdelim"])
+
+
+@pytest.mark.usefixtures("no_introspection")
 async def test_the_whole_lifecycle_works_through_a_transaction_pooler(sql, proxy, tmp_path, start_worker, counting):
     @job("varied", retry=Retry(max_attempts=2, backoff=[timedelta(0)]))
     async def varied(ctx, how: str):
@@ -111,6 +134,7 @@ async def test_the_whole_lifecycle_works_through_a_transaction_pooler(sql, proxy
     assert {counting.runs[n] for n in range(100)} == {1}
 
 
+@pytest.mark.usefixtures("no_introspection")
 async def test_waits_tenants_and_breakers_work_through_a_transaction_pooler(sql, proxy, tmp_path, start_worker):
     started = []
 

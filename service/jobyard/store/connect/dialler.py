@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import asyncpg
 
 from jobyard.errors import DatabaseError
+from jobyard.store.connect.array_types import ARRAY_TYPES
 from jobyard.store.connect.url import Address
 from jobyard.store.schema.function_set import MARK_IN_USE
 
@@ -94,6 +95,8 @@ class Dialler:
         # A pooler may send each statement to another session, which knows nothing of one prepared earlier.
         cache: dict[str, Any] = {"statement_cache_size": 0} if self.pooled else {}
         settings = {} if "application_name=" in arguments["dsn"] else {"application_name": self._application_name}
+        # PgBouncer does not know asyncpg's spelling of it, and would set it again for every statement.
+        settings["client_encoding"] = "UTF8"
         try:
             driver = await self._log_in(arguments | cache | {"server_settings": settings})
         except asyncpg.PostgresError as error:
@@ -129,6 +132,7 @@ def wrong_isolation() -> DatabaseError:
 
 async def _connect(arguments: dict[str, Any]) -> Driver:
     driver: Driver = await asyncpg.connect(**arguments, connection_class=_Uninstrumented)
+    driver.get_settings().register_data_types(ARRAY_TYPES)
     return driver
 
 
