@@ -40,7 +40,7 @@ def roomy(track):
 def pooler(track):
     run(track.cluster.url, f"ALTER ROLE postgres PASSWORD '{(password := secrets.token_hex())}'")
     server = SimpleNamespace(port=run(track.cluster.url, "SHOW port"))
-    return pgbouncer(server, "bench", track.cluster.directory, POOL_SIZE, password)
+    return pgbouncer(server, "bench", track.cluster.directory, POOL_SIZE, password, round_robin=False)
 
 
 async def idle_cpu(track):

@@ -26,7 +26,7 @@ NO_FENCE = """
         WHERE f.id = j.id AND f.worker_id = w AND f.claim = ANY (c) AND j.state = 'active';
         SELECT jobyard.fenced(w, c, s, d, r, t, n, commits_at_once, other_workers) $$"""
 
-# It gathers several of a group's jobs and lets them go together, newest first. Otherwise they would meet only by chance.
+# It gathers several of a group's jobs and lets them go together, newest first. They would seldom meet by chance.
 NO_GROUP_CONSTRAINT = """
     DROP INDEX jobyard.live_job_group_holder;
     CREATE OR REPLACE FUNCTION jobyard.pass_turns(keys text[], holders_deleted boolean DEFAULT false)

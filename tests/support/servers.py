@@ -59,16 +59,19 @@ def promote(replica):
 
 
 @contextmanager
-def pgbouncer(proxy, database, folder, pool_size, password=None):
-    """A PgBouncer in transaction mode. It goes through the proxy, as its account may not open the server's socket."""
+def pgbouncer(proxy, database, folder, pool_size, password=None, round_robin=True):
+    """A PgBouncer in transaction mode. It goes through the proxy, as its account may not open the server's socket.
+
+    Unlike PgBouncer's default, `round_robin` gives each transaction another session, which shows up any state.
+    """
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
     assert program, "pgbouncer is not installed"
     port, login = free_port(), f"user=postgres password={password}" if password else "user=postgres"
     (folder / "pgbouncer.ini").write_text(
         f"[databases]\njobs = host=127.0.0.1 port={proxy.port} dbname={database} {login}\n"
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
-        f"pool_mode = transaction\ndefault_pool_size = {pool_size}\nserver_round_robin = 1\nmax_client_conn = 700\n"
-        "server_tls_sslmode = disable\nlog_connections = 0\nlog_disconnections = 0\n"
+        f"pool_mode = transaction\ndefault_pool_size = {pool_size}\nserver_round_robin = {round_robin:d}\n"
+        "max_client_conn = 700\nserver_tls_sslmode = disable\nlog_connections = 0\nlog_disconnections = 0\n"
     )
     as_user = ["--user=nobody"] if os.geteuid() == 0 else []  # It refuses to run as root.
     with subprocess.Popen([program, *as_user, folder / "pgbouncer.ini"]) as process:

@@ -136,3 +136,38 @@ async def test_when_claims_are_held_up_the_first_two_peers_get_a_backlog_of_quic
     in_order = sorted(fleet.workers, key=lambda worker: worker.engine.heartbeat.peers.place)
     ran = [worker.engine.slots.lanes["default"].finished for worker in in_order]
     assert max(ran[2:]) <= 1
+
+    # One that is held up again as soon as it is back stays away for longer.
+    last = in_order[-1].engine
+    last.claimer._scans["default"].held_up = True
+    last.lookout._back_at["default"] = monotonic()
+    assert last.lookout.stands_aside(last.slots.lanes["default"])
+    assert last.lookout._aside_until["default"] > monotonic() + 2 * HOUR
+
+
+@pytest.mark.parametrize(("own_cpu", "held_up"), [(0.001, True), (0.049, False)])
+def test_a_claim_is_not_held_up_by_the_time_that_the_worker_s_handlers_take(monkeypatch, own_cpu, held_up):
+    cpu, each = iter([0, 0, 0, own_cpu]), scan.Scan()
+    monkeypatch.setattr(scan, "process_time", lambda: next(cpu))
+    row = {"turn": None, "options": None, "tenant": None, "priority": 0, "run_at": None, "seq": 1}
+    for began, took in ((0, 0.001), (0.01, 0.05)):
+        each.begin(began)
+        each.end([row], free=1, most=1, now=began + took)
+    assert each.held_up == held_up
+
+
+async def test_a_sixth_peer_leaves_routine_upkeep_to_the_others_until_one_of_them_goes(fleet, monkeypatch):
+    monkeypatch.setattr(peers, "_STANDBY_REST", HOUR)
+    first, *others, last = sorted(fleet.workers, key=lambda worker: worker.engine.heartbeat.peers.place)
+
+    def resting(worker):
+        loops = worker.engine.promoter, worker.engine.rescuer, worker.engine.scheduler
+        return {loop.working_at > monotonic() + 600 for loop in loops}
+
+    for worker in fleet.workers:
+        worker.engine.on_lease()
+    await eventually(lambda: resting(last) == {True})
+    assert [resting(worker) for worker in (first, *others)] == [{False}] * 5
+    first.engine.set_quiet(True)
+    await fleet.agree([*others, last])
+    await eventually(lambda: resting(last) == {False})

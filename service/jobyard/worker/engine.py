@@ -111,6 +111,9 @@ class Engine:
         self.rescuer = Rescuer(pool, metrics, announcer, self._worker_id, config.lost_after)
         functions = {each.name: each.function for each in config.schedules if each.function}
         self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce, metrics)
+        # Its peers may lack the functions of its schedules.
+        for loop in (self.promoter, self.rescuer, *(() if functions else [self.scheduler])):
+            loop.shortest_rest = lambda: self.heartbeat.peers.upkeep_rest()
         self.registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
         channels = route_hints(self.lookout, self.promoter, self.slots, self.heartbeat)
         self.listener = Listener(claims, config.listen, channels, self.on_lease)
@@ -244,10 +247,10 @@ class Engine:
         return self.why_unhealthy()
 
     def on_lease(self) -> None:
-        """The worker is in touch again, and may have missed something."""
+        """The worker is in touch again, or no longer stands by, and may have missed something."""
         self._executor.look_for_telemetry()
         self.lookout.poll_now()
-        for loop in (self.promoter, self.rescuer, self.registrar):
+        for loop in (self.promoter, self.rescuer, self.scheduler, self.registrar):
             loop.wake()
 
     def on_reconnected(self) -> None:

@@ -167,7 +167,7 @@ class Heartbeat(Loop):
             return self._start_afresh()
 
         self.told_flags = forbidden
-        self.peers = Peers(renewal.peers or (), self.lease.worker_id, listening=listening)
+        former, self.peers = self.peers, Peers(renewal.peers or (), self.lease.worker_id, listening=listening)
         for _ in requests:
             self._quiet_requests.popleft()
         if (requests or quiet != self._quiet) and not self._quiet_requests:
@@ -175,7 +175,7 @@ class Heartbeat(Loop):
             self._in_worker_loop(lambda: self._watcher.on_quiet(quiet))
         lease, had_lapsed = self.lease, self.lease.good_until < monotonic()
         lease.good_until = sent + length
-        if had_lapsed:
+        if had_lapsed or self.peers.upkeep_rest() < former.upkeep_rest():
             self._in_worker_loop(self._watcher.on_lease)
         if claims := set(to_cancel):
             self._in_worker_loop(lambda: self._slots.interrupt("cancelled", lambda a: a.claim in claims))

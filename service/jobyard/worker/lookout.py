@@ -16,6 +16,7 @@ from jobyard.worker.scan import Scan
 _FIRST_POLL = 0.01
 _QUICK_JOB = 0.001
 _NEVER_ASIDE = 2
+_LONGER_WHEN_AGAIN = 5
 
 
 class Lookout:
@@ -40,6 +41,7 @@ class Lookout:
         self._wake = wake
         self._calls = Calls()
         self._aside_until: dict[str, float] = {}
+        self._back_at: dict[str, float] = {}
         self._poll_gap = _FIRST_POLL
         self._poll_at = 0.0
         self._polled: asyncio.Future[bool] | None = None
@@ -105,12 +107,16 @@ class Lookout:
         """Whether to leave a backlog of quick jobs to the first peers for a moment, because claims are held up.
 
         The database then sets the pace. More claimers would only make all batches smaller, and so lower it.
+        Each try passes all that was claimed meanwhile, so one that is held up again at once stays away for longer.
         """
         scan = self._scans[lane.name]
         held_up, scan.held_up = scan.held_up, False
         if not held_up or lane.mean_duration > _QUICK_JOB or self._heartbeat.peers.place < _NEVER_ASIDE:
             return False
-        self._aside_until[lane.name] = until = monotonic() + LONGEST_DELAY * random.uniform(0.5, 1)
+        now, seconds = monotonic(), LONGEST_DELAY * random.uniform(0.5, 1)
+        if lane.name in self._back_at and now < self._back_at[lane.name] + LONGEST_DELAY:
+            seconds *= _LONGER_WHEN_AGAIN
+        self._aside_until[lane.name] = self._back_at[lane.name] = until = now + seconds
         self.poll_by(until)
         return True
 

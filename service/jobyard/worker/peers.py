@@ -14,6 +14,8 @@ _FIRST_REACH = 2
 _WIDENING = 4
 _CALL_EVERY = 0.01
 _ALL_ANSWER_FOR = 1.0
+_DO_UPKEEP = 5
+_STANDBY_REST = 30.0
 
 
 class Peers:
@@ -29,6 +31,10 @@ class Peers:
         """How many seconds this worker leaves a hint to the others. It leaves none to those that only poll."""
         rank = (self.place - ticket) % len(self._places) if self._listening else 0
         return _DELAYS[rank] if rank < len(_DELAYS) else LONGEST_DELAY
+
+    def upkeep_rest(self) -> float:
+        """For how many seconds it may leave routine upkeep to the first peers."""
+        return _STANDBY_REST if self.place >= _DO_UPKEEP else 0.0
 
     def after(self, caller: int) -> int | None:
         """How many places this worker comes after another. None if that is no peer."""

@@ -1,6 +1,7 @@
 """Scan position: how far into a queue a worker's claims have got."""
 
 from datetime import datetime
+from time import process_time
 from typing import Literal, TypeAlias
 
 from jobyard.store.claims import Bounds, Sighting
@@ -40,18 +41,18 @@ class Scan:
         self.frees_tenants = False
         """The last claim had a job whose end may give its tenant room, in other queues too."""
         self.held_up = False
-        """The last claim left work behind, and took much longer than the quickest so far and its rows explain."""
+        """The last claim left work behind, and the worker sat idle for much longer than its quickest claim explains."""
         self._least_cost = float("inf")
         self._position = _START
         self._kind: Literal["resume", "rescan", "above", "level"] = "rescan"
-        self._began = self._looked_back_at = self._next_rescan_at = self._usual_cost = 0.0
+        self._began = self._cpu_before = self._looked_back_at = self._next_rescan_at = self._usual_cost = 0.0
 
     def rewind(self) -> None:
         self._position = _START
 
     def begin(self, now: float, first: Sighting | None = None) -> Bounds:
         """Where the next claim is to look. From a `first` job above the floor, it keeps to that job's priority."""
-        self._began = now
+        self._began, self._cpu_before = now, process_time()
         if first and first.priority is not None:
             self._kind, self._position = "level", _START
             self.turns.forget_marks()
@@ -72,7 +73,9 @@ class Scan:
         cost = now - self._began
         self._least_cost = min(self._least_cost, cost)
         expected = self._least_cost + len(rows) * _LONGEST_FOR_A_ROW
-        self.held_up = cost > expected + _HELD_UP_BY and (len(rows) == most or self._kind == "above")
+        # Handlers that keep the process busy also delay the reply, and then more workers do help.
+        idle = cost - (process_time() - self._cpu_before)
+        self.held_up = idle > expected + _HELD_UP_BY and (len(rows) == most or self._kind == "above")
         if in_turn := bool(rows and rows[-1]["turn"]):
             self.turns.move_on(rows)
             self.turns.mark(rows)
