@@ -6,7 +6,9 @@ import json
 import pytest
 
 import jobyard
+from jobyard.store import http_workers
 from jobyard.store.connect.database import Database
+from jobyard_web.ojs import workers
 from jobyard_web.server import WebServer
 from tests.support import eventually, reaches
 
@@ -159,3 +161,19 @@ async def test_a_worker_names_its_release_in_a_header(caller, api, yard):
     assert (await api("GET /admin/workers"))["items"][0]["release"] == "v2"
     error = await caller(Jobyard_Release="v" * 101).refused("POST /workers/fetch", {"queues": ["a"]}, status=400)
     assert "Jobyard-Release" in error["message"]
+
+
+async def test_a_worker_whose_fetches_are_full_skips_the_look_but_not_upkeep_or_a_pause(api, yard, sql, monkeypatch):
+    monkeypatch.setattr(workers, "_LOOK_EVERY", 3600)
+    looks, look = [], http_workers.look
+    monkeypatch.setattr(http_workers, "look", lambda *arguments: looks.append(1) or look(*arguments))
+    for n in range(4):
+        await api.enqueue(n)
+    first, second = [(await api.fetch(worker_id="w"))[0] for _ in range(2)]
+    assert (first["args"], second["args"], second["visibility_timeout_ms"], len(looks)) == ([0], [1], 1_800_000, 1)
+
+    urgent = await api.enqueue("urgent", priority=5, delay_until="2099-01-01T00:00:00Z")
+    await sql.execute("UPDATE jobyard.live_job SET run_at = now() WHERE id = $1", urgent["id"])
+    assert (await api.fetch(worker_id="w"))[0]["id"] == urgent["id"]
+    await yard.pause("default")
+    assert await api.fetch(worker_id="w") == []

@@ -35,7 +35,7 @@ _CLAIMED = """
 _LEASE = f"""
     SELECT {", ".join(f"(job).{name}" for name in (*CARRIED, "state", "lease", "lease_until", "claimed_at", "claim"))},
            (job).claimed_at AS started_at, parent_results, turn
-    FROM jobyard.lease_jobs($1, $2, $3, $4, $5)"""
+    FROM jobyard.lease_jobs($1, $2, $3, $4, $5, $6)"""
 _ONE = _CLAIMED.format(until="'infinity'", which="j.id = $1 AND j.lease IS NOT NULL")
 _LAPSED = _CLAIMED.format(
     until="j.lease_until", which=f"j.id = ANY (ARRAY(SELECT id FROM jobyard.lapsed_leases() LIMIT {_LAPSED_AT_ONCE}))"
@@ -51,7 +51,7 @@ class HttpWorker:
     version: str
     caller: str
     """Its token and its address, which are all that an official SDK's ack or nack shows of it."""
-    queues: Sequence[str] = ()
+    queues: tuple[str, ...] = ()
     concurrency: int = 1
     pid: int = 0
     nameless: bool = False
@@ -110,10 +110,10 @@ async def look(pool: Pool, worker: HttpWorker) -> tuple[list[str], bool]:
 
 
 async def lease(
-    pool: Pool, worker: HttpWorker, queue: str, most: int, seconds: float, turns: Turns
+    pool: Pool, worker: HttpWorker, queue: str, most: int, seconds: float, turns: Turns, *, unless_behind: bool
 ) -> tuple[list[Row], bool]:
     """Rows of `live_job`, best first, with `parent_results`, and whether limits refused some jobs."""
-    rows = await pool.fetch(_LEASE, worker.id, queue, most, seconds, turns.places)
+    rows = await pool.fetch(_LEASE, worker.id, queue, most, seconds, turns.places, unless_behind)
     leased = [row for row in rows if row["id"] is not None]
     if leased and leased[-1]["turn"]:
         turns.move_on(leased)

@@ -1,6 +1,7 @@
 """Request details for access checks: the path, the origin and the credentials."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -117,6 +118,7 @@ def _root_and_path(scope: Mapping[str, Any]) -> tuple[str, str]:
     return root, normalize_path(path)
 
 
+@lru_cache(maxsize=64)
 def _host_name(authority: str) -> str:
     try:
         return "" if "@" in authority else urlsplit(f"//{authority}").hostname or ""

@@ -13,6 +13,7 @@ from jobyard.operations.counter import JobCounter
 from jobyard.operations.snapshot import Snapshots
 from jobyard.store.audit import Operator
 from jobyard.store.connect.database import AsyncPool, Database
+from jobyard.store.http_workers import HttpWorker
 from jobyard.store.turns import SharedTurns
 from jobyard.upkeep.http_attempts import HttpAttempts
 from jobyard.values import checks
@@ -39,6 +40,8 @@ class Api:
         self.intake = Intake(self.pool)
         self.attempts = HttpAttempts(self.pool, upkeep.metrics)
         self.turns = SharedTurns()
+        self.well_fed: dict[HttpWorker, float] = {}
+        """Workers whose first queue has just filled a fetch, and until when the next ones need no look for work."""
 
 
 class Page(NamedTuple):

@@ -21,6 +21,8 @@ routes = Routes()
 DEFAULT_LEASE = 1800.0
 _ROUNDS = 8
 _CATCH_UPS = 3
+_LOOK_EVERY = 0.5  # The look also notes that the worker is there.
+_MOST_WELL_FED = 1000
 _LONGEST_TIMER = 2**31 - 1  # In JavaScript, a timer of more milliseconds fires at once.
 _SETTING_ASIDE = 2.0  # Seconds for which a fetch that has no job yet works its way past used-up keys.
 
@@ -50,6 +52,21 @@ async def fetch(request: Request) -> Reply:
 
 async def _lease(request: Request, worker: HttpWorker, most: int, seconds: float, rows: list[Row]) -> None:
     """It goes round again after a short claim, which may have set a limited key aside and so uncovered other jobs."""
+
+    async def take_from(queue: str, *, unless_behind: bool = False) -> bool:
+        with request.api.turns.borrow(queue) as turns:
+            leased, set_aside = await http_workers.lease(
+                request.pool, worker, queue, most - len(rows), seconds, turns, unless_behind=unless_behind
+            )
+        rows.extend(leased)
+        return set_aside
+
+    well_fed = request.api.well_fed
+    if well_fed.get(worker, 0) > monotonic():
+        await take_from(worker.queues[0], unless_behind=True)
+        if len(rows) == most:
+            return
+    well_fed.pop(worker, None)
     rounds, catch_ups, moved, deadline = 0, 0, False, monotonic() + _SETTING_ASIDE
     while rounds < _ROUNDS:
         rounds += 1
@@ -61,12 +78,12 @@ async def _lease(request: Request, worker: HttpWorker, most: int, seconds: float
             catch_ups += 1
             continue
         for queue in ready:
-            with request.api.turns.borrow(queue) as turns:
-                leased, set_aside = await http_workers.lease(
-                    request.pool, worker, queue, most - len(rows), seconds, turns
-                )
-            rows += leased
+            set_aside = await take_from(queue)
             if len(rows) == most:
+                if queue == worker.queues[0]:
+                    if len(well_fed) >= _MOST_WELL_FED:
+                        well_fed.clear()
+                    well_fed[worker] = monotonic() + _LOOK_EVERY
                 return
             if set_aside and not rows and monotonic() < deadline:
                 rounds = 0
@@ -110,5 +127,5 @@ def _describe(request: Request, name: str | None, queues: Sequence[str], slots: 
     release = values.checked("Jobyard-Release", parsers.release, said, "The release") if said else None
     made_up = f"unnamed@{host}:{zlib.crc32((' '.join((caller, *queues)) + said).encode()):08x}"
     return HttpWorker(
-        name or made_up, host, storable.escape(version), caller, queues, slots, pid, name is None, release
+        name or made_up, host, storable.escape(version), caller, tuple(queues), slots, pid, name is None, release
     )

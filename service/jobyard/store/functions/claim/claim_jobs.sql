@@ -10,12 +10,15 @@
 -- Only the first `free` jobs start at once. A job under a limit, or one that must not restart after a crash,
 -- is never claimed beyond those, and what follows it waits too, or it would starve.
 --
+-- For an HTTP worker, each job gets a lease: its own, or else `lease_for` seconds.
+--
 -- The settings pin the plan, here and in the other hot functions: statistics that date from an empty
 -- table would otherwise choose a scan of the whole table, and keep it while the table grows.
 CREATE FUNCTION jobyard.claim_jobs(
     of_worker bigint, first_claim bigint, from_queue text, known_types text[], no_restart_types text[], forbidden text[],
     free integer, most integer, after_priority smallint, after_run_at timestamptz, after_seq bigint,
-    above_priority smallint DEFAULT -101, turns jsonb DEFAULT NULL, marks jsonb DEFAULT NULL)
+    above_priority smallint DEFAULT -101, turns jsonb DEFAULT NULL, marks jsonb DEFAULT NULL,
+    lease_for double precision DEFAULT NULL)
 RETURNS TABLE (
     claim bigint, id uuid, type text, args text, waited double precision, attempt integer, crashes integer,
     options text, meta text, group_key text, schedule text, saved text, workflow_id uuid, step integer,
@@ -110,7 +113,10 @@ BEGIN
     UPDATE jobyard.live_job j
     SET state = 'active', worker_id = of_worker, claim = first_claim + n.ordinality - 1, claimed_at = greatest(now, j.run_at),
         attempt = j.attempt + 1, progress = NULL, release = of_release,
-        restart_after_crash = coalesce(j.restart_after_crash, CASE WHEN j.type = ANY (no_restart_types) THEN false END)
+        restart_after_crash = coalesce(j.restart_after_crash, CASE WHEN j.type = ANY (no_restart_types) THEN false END),
+        lease = CASE WHEN lease_for IS NOT NULL THEN jobyard.lease_length(j.options, lease_for) END,
+        lease_until = CASE WHEN lease_for IS NOT NULL THEN
+            jobyard.lease_end(greatest(now, j.run_at), j.options, jobyard.lease_length(j.options, lease_for)) END
     FROM unnest(addresses, picked) WITH ORDINALITY n (claimed)
     WHERE j.ctid = n.claimed
     RETURNING j.claim, j.id, j.type, j.args::text, date_part('epoch', j.claimed_at - j.run_at), j.attempt, j.crashes,
