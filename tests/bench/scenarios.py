@@ -146,8 +146,8 @@ SCENARIOS = [
     Scenario(
         "tenants",
         "Drain 200,000 jobs of so many tenants",
-        {"plain": draining("jobyard", 200_000), "plain, without turns": partial(without_turns, 200_000)}
-        | {f"{n:,} tenants": draining("jobyard", 200_000, tenants=n) for n in (100, 1000, 100_000)},
+        {"plain": draining("jobyard", 200_000, batch=None), "plain, without turns": partial(without_turns, 200_000)}
+        | {f"{n:,} tenants": draining("jobyard", 200_000, tenants=n, batch=None) for n in (100, 1000, 100_000)},
         lambda m: [
             times(m, "1,000 tenants", "plain", 0.5),
             times(m, "100,000 tenants", "100 tenants", 0.8),

@@ -8,7 +8,7 @@ FLOOD = """
            'available', 'flood'
     FROM generate_series(1, {}) n"""
 NO_TURNS = """
-    DROP INDEX jobyard.live_job_in_turn, jobyard.live_job_running_for;
+    DROP INDEX jobyard.live_job_in_turn, jobyard.live_job_by_tenant;
     CREATE OR REPLACE FUNCTION jobyard.has_tenants(of_queue text) RETURNS SETOF boolean
     LANGUAGE sql STABLE AS 'SELECT true WHERE false'"""
 
@@ -22,4 +22,4 @@ def behind_a_flood(count, track):
 def without_turns(count, track):
     """Plain jobs, on a schema from which the tenants' indexes and the claim's look for tenants are taken out."""
     run(url := track.fresh("jobyard"), NO_TURNS)
-    return track.drain("jobyard", count, url=url)
+    return track.drain("jobyard", count, url=url, batch=None)

@@ -186,7 +186,8 @@ def indexed(table: FromClause, wanted: JobCriteria) -> list[ColumnElement[bool]]
     if wanted.by_completion:  # The walk starts at the other end of the range.
         return [and_(in_state(table, "completed"), *between(job.finished_at, wanted.completed_since, None))]
     if wanted.tenant:
-        return [job.tenant == wanted.tenant]
+        own, running = job.tenant == wanted.tenant, in_state(table, "active")
+        return [own] if table is finished_job else [own & running.is_(each) for each in (True, False)]
     if wanted.by_failure or wanted.by_crash:
         first, last = attempt_end(table, 0), attempt_end(table, -1)
         began = between(first, None, wanted.failed_until or wanted.crashed_until)

@@ -112,6 +112,8 @@ class Claimer(Loop):
             return False
         scan, now = self._scans[lane.name], monotonic()
         ahead = 0 if scan.ahead_refused else lane.worth_claiming_ahead(now)
+        if scan.in_turn:
+            ahead //= 2  # A newcomer waits for the claim that is under way, and then for its own.
         free, finished = lane.reserved, lane.finished
         waiting = max(len(lane.ready) - lane.finished_during_claim, 0)  # when this claim's jobs arrive
         if not free and (waiting > ahead // 2 or not ahead):
@@ -143,8 +145,8 @@ class Claimer(Loop):
             # A hint that no scan from the start has followed yet still stands.
             lane.has_work = scan.hinted or set_aside
         if rows:
-            # Where tenants take turns, a deeper `ready` would keep a newcomer waiting.
-            lane.finished_during_claim = 0 if rows[-1]["turn"] else min(lane.finished - finished, ahead // 2)
+            # Where tenants take turns, a deeper `ready` would keep a newcomer waiting, unless it has run dry.
+            lane.finished_during_claim = 0 if scan.in_turn and lane.ready else min(lane.finished - finished, ahead // 2)
             self._scans[lane.name] = self._scans.pop(lane.name)
             self.lookout.poll_soon()
         self._hand_over(lane, self._attempts(lane, rows, lease))

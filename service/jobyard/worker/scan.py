@@ -38,6 +38,8 @@ class Scan:
         """The last claim stopped short, perhaps at a job that may only be claimed for a free slot."""
         self.turns = Turns()
         self.floor = Floor()
+        self.in_turn = False
+        """In the last claim that got jobs, tenants took turns."""
         self.frees_tenants = False
         """The last claim had a job whose end may give its tenant room, in other queues too."""
         self.held_up = False
@@ -76,11 +78,12 @@ class Scan:
         # Handlers that keep the process busy also delay the reply, and then more workers do help.
         idle = cost - (process_time() - self._cpu_before)
         self.held_up = idle > expected + _HELD_UP_BY and (len(rows) == most or self._kind == "above")
-        if in_turn := bool(rows and rows[-1]["turn"]):
-            self.turns.move_on(rows)
-            self.turns.mark(rows)
         if rows:
-            self.frees_tenants = in_turn and any(row["wakes"] and row["tenant"] for row in rows[:free])
+            self.in_turn = bool(rows[-1]["turn"])
+            if self.in_turn:
+                self.turns.move_on(rows)
+                self.turns.mark(rows)
+            self.frees_tenants = self.in_turn and any(row["wakes"] and row["tenant"] for row in rows[:free])
         if self._kind == "above":
             if not rows:  # Otherwise there may be more up there, and they come first.
                 self._looked_back_at = now

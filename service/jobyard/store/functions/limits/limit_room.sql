@@ -33,7 +33,7 @@ LANGUAGE sql STABLE AS $$
         FROM jobyard.live_job j
         WHERE (rule.carried OR rule.concurrency IS NOT NULL) AND CASE of_scope
             WHEN 'key' THEN j.limit_key = of_name AND coalesce(j.waits_for, j.state) = 'active'
-            WHEN 'tenant' THEN CASE WHEN j.state = 'active' THEN j.tenant END = of_name
+            WHEN 'tenant' THEN j.tenant = of_name AND (j.state = 'active') IS TRUE
             ELSE j.worker_id IS NOT NULL AND j.queue = of_name END) busy ON true
     LEFT JOIN LATERAL (
         SELECT * FROM jobyard.lent_rate(of_name) WHERE of_scope = 'key' AND rule.carried AND rule.rate IS NULL OFFSET 0

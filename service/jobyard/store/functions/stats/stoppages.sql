@@ -46,7 +46,8 @@ BEGIN
                   SELECT locked OR suspended FROM jobyard.group_holder WHERE group_key = its.group_key) IS NOT TRUE)) AS due
         FROM (
             (SELECT coalesce(waits_for, state) AS waits, run_at, queue, tenant, limit_key, waits_for, group_key
-             FROM jobyard.live_job WHERE cause = 'tenant_paused' AND tenant = ranked.name ORDER BY id LIMIT enough)
+             FROM jobyard.live_job WHERE cause = 'tenant_paused' AND tenant = ranked.name
+             ORDER BY state = 'active', id LIMIT enough)
             UNION ALL
             (SELECT coalesce(waits_for, state), run_at, queue, tenant, limit_key, waits_for, group_key FROM jobyard.live_job
              WHERE cause <> 'tenant_paused' AND limit_key = ranked.name AND coalesce(waits_for, state) = ANY (unstarted)

@@ -6,6 +6,3 @@ CREATE INDEX live_job_in_turn ON jobyard.live_job (
     hashtextextended(CASE WHEN waits_for IS NULL THEN queue ELSE ' ' || limit_key END, priority),
     (abs(hashtextextended(tenant, 0) / 4) + 1), run_at, seq)
     WHERE tenant IS NOT NULL AND (state = 'available' OR waits_for = 'limit');
--- Counts a tenant's running jobs. No other index matches its expression, so the planner cannot mistake it.
-CREATE INDEX live_job_running_for ON jobyard.live_job ((CASE WHEN state = 'active' THEN tenant END))
-    WHERE CASE WHEN state = 'active' THEN tenant END IS NOT NULL;

@@ -1,5 +1,6 @@
 -- For lists, bulk actions and erasure by tenant. A job with no tenant enters none of them.
-CREATE INDEX live_job_by_tenant ON jobyard.live_job (tenant, id) WHERE tenant IS NOT NULL;
+-- A tenant's running jobs are together, so that its limit can count them.
+CREATE INDEX live_job_by_tenant ON jobyard.live_job (tenant, (state = 'active'), id) WHERE tenant IS NOT NULL;
 
 CREATE INDEX finished_job_0_by_tenant ON jobyard.finished_job_0 (tenant, id) WHERE tenant IS NOT NULL;
 CREATE INDEX finished_job_1_by_tenant ON jobyard.finished_job_1 (tenant, id) WHERE tenant IS NOT NULL;
