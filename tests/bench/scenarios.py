@@ -36,10 +36,10 @@ def behind(backlog, track):
     return track.drain("jobyard", 100_000, url=url)
 
 
-def under_an_old_snapshot(track):
-    with psycopg.connect(url := track.fresh("jobyard")) as report:
+def under_an_old_snapshot(contender, count, track, **how):
+    with psycopg.connect(url := track.fresh(contender)) as report:
         report.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        return track.drain("jobyard", 300_000, url=url)
+        return track.drain(contender, count, url=url, **how)
 
 
 def with_a_long_history(track):
@@ -104,8 +104,18 @@ SCENARIOS = [
     Scenario(
         "snapshot",
         "Drain 300,000 while an old snapshot is held",
-        {"held": under_an_old_snapshot, "not held": draining("jobyard", 300_000)},
+        {"held": partial(under_an_old_snapshot, "jobyard", 300_000), "not held": draining("jobyard", 300_000)},
         lambda m: [times(m, "held", "not held", 0.85)],
+    ),
+    Scenario(
+        "snapshot-lines",
+        "One group, and one key with a concurrency of 4, while an old snapshot is held: 600 jobs, and 6,000",
+        {
+            f"{shape}, {count:,}": partial(under_an_old_snapshot, "jobyard_shapes", count, shape=shape, batch=10)
+            for shape in ("one group", "one key")
+            for count in (600, 6000)
+        },
+        lambda m: [times(m, f"{shape}, 6,000", f"{shape}, 600", 0.8) for shape in ("one group", "one key")],
     ),
     Scenario(
         "history",

@@ -7,7 +7,8 @@ from jobyard.store.claims import Sighting
 _WORTH_SKIPPING = 1000
 _ENTRIES_A_SECOND = 100_000
 _LONGEST_GAP = 5.0
-_OFF_FOR = 5.0
+_WIDE_FOR = 5.0
+_LATEST = timedelta(days=3650)
 _MARGIN = timedelta(seconds=1)
 """A job is often ready a moment after it was due: its producer has to commit, or upkeep to release it."""
 
@@ -18,12 +19,16 @@ class Floor:
     Those are jobs of other types or with forbidden flags, or ended jobs that an old snapshot keeps. A job may still
     come in below, as when it is handed back. So a poll looks at everything now and then, within a budget of entries a
     second. It also does when nothing above the floor explains a hint, within the same budget again.
+
+    The jobs of a group or of a key's line become ready long after they were due. So while such jobs come, the floor
+    stays twice as far back. It then costs what has passed during their wait, and not all since the snapshot began.
     """
 
     def __init__(self) -> None:
         self.since: datetime | None = None
         self.hinted = False
-        self._full_look_at = self._hinted_look_at = self._off_until = 0.0
+        self._full_look_at = self._hinted_look_at = self._wide_until = 0.0
+        self._margin = _MARGIN
         self._for_hint = False
 
     @property
@@ -42,19 +47,21 @@ class Floor:
 
     def note(self, seen: Sighting, since: datetime | None, now: float) -> None:
         """Take note of what a look from `since` has seen."""
-        if seen.run_at or seen.wait is not None:
-            if since and seen.run_at:
-                self.hinted = False
-                return
-            if self.since and seen.run_at and seen.run_at < self.since:
-                self._off_until = now + _OFF_FOR  # More may follow, such as the next jobs of its group.
+        if now >= self._wide_until:
+            self._margin = _MARGIN
+        if seen.run_at and (wanted := 2 * min(seen.looked_at - seen.run_at, _LATEST)) > self._margin / 2:
+            self._margin, self._wide_until = max(wanted, self._margin), now + _WIDE_FOR
+
+        if since and seen.run_at:
+            self.hinted = False
+        elif seen.run_at or seen.wait is not None:
             self.drop()
         elif since:
-            self.since = seen.looked_at - _MARGIN
-        elif seen.passed < _WORTH_SKIPPING or now < self._off_until:
+            self.since = seen.looked_at - self._margin
+        elif seen.passed < _WORTH_SKIPPING:
             self.drop()
         else:
-            self.since = seen.looked_at - _MARGIN
+            self.since = seen.looked_at - self._margin
             self._full_look_at = now + min(seen.passed / _ENTRIES_A_SECOND, _LONGEST_GAP)
             if self._for_hint:
                 self._hinted_look_at = self._full_look_at

@@ -31,6 +31,8 @@ def sender(yard, shape):
     limits = [Limit(f"customer-{n}", concurrency=10_000) for n in range(100)]
     make = {
         "limits": lambda n: noop.bind(n).options(limit=limits[n % 100]),
+        "one key": lambda n: noop.bind(n).options(limit=Limit("api", concurrency=4)),
+        "one group": lambda n: noop.bind(n).options(group="account"),
         "unique": lambda n: noop.bind(n).options(unique=True),
         "chains": lambda n: chain(noop.bind(n), noop.bind(n + 1), noop.bind(n + 2)),
     }.get(shape, noop.bind)
