@@ -54,6 +54,10 @@ _CLAIMS = f"""
     WHEN (NEW.queue = '{jobs.SHARED}' AND NEW.state = 'active' AND OLD.state <> 'active')
     EXECUTE FUNCTION note_claim()"""
 
+# Keys' bookmarks move as often as they do under an old snapshot, although no key here has that many jobs.
+_RESTLESS_BOOKMARKS = """
+    CREATE OR REPLACE FUNCTION jobyard.dead_entries_met() RETURNS bigint LANGUAGE sql AS 'SELECT random() * 2000'"""
+
 
 class Rig:
     def __init__(self, folder, lease=LEASE):
@@ -71,6 +75,7 @@ class Rig:
             servers.run(
                 self.primary.url, f"CREATE TABLE effect (name text); {INVARIANTS}; {_FAILING_WRITES}; {_CLAIMS}"
             )
+            servers.run(self.primary.url, _RESTLESS_BOOKMARKS)
             self.proxies = [await stack.enter_async_context(Proxy(self.primary.url)) for _ in range(WORKERS + 2)]
             *self.worker_proxies, self.web_proxy, self.client_proxy = self.proxies
             self._stack = stack.pop_all()

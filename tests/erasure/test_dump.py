@@ -25,7 +25,7 @@ KEY = f"hook:{VALUE}"
 PLANTED_IN = {
     *("live_job", "finished_job", "job_log", "attempt_report", "doubtful_attempt", "deferred_enqueue", "checkpoint"),
     *("message", "unique_key", "group_wakeup", "workflow", "workflow_step", "step_event"),
-    *("job_limit", "rate_use", "limit_wakeup", "pause", "breaker"),
+    *("job_limit", "rate_use", "limit_wakeup", "pause", "breaker", "key_bookmark"),
     *("tally", "cause", "type_rollup", "incident", "silence", "audit", "bulk"),
 }
 HOLD_NO_VALUE_OF_A_JOB = {
@@ -118,6 +118,7 @@ async def leave_traces(yard, sql, by, own, waiting, flow):
             *(f"ValueError: {VALUE} is unknown", KEY),
         ),
         ("limit_wakeup SELECT $1, now()", KEY),
+        ("key_bookmark VALUES ($1, DEFAULT, now(), '', false, -101, now(), 0)", KEY),
         (
             "breaker (key, failures, break_after, failed_at, last_error, job_id) SELECT $1, 1, 5, now(), $2, $3",
             *(KEY, VALUE, waiting),

@@ -52,6 +52,7 @@ async def settled_floor(worker):
     kept = worker.engine.claimer._scans["default"].floor
     await eventually(lambda: kept.since and worker.engine.claimer.working_at > monotonic())
     kept._hinted_look_at = inf
+    await eventually(lambda: worker.engine.lookout.poll_now() or kept.at_every_priority)
     return kept
 
 

@@ -23,6 +23,8 @@ class Sighting(NamedTuple):
     wait: float | None
     priority: int | None
     run_at: datetime | None
+    seq: int | None
+    listed: int | None
     passed: int
     looked_at: datetime
 
@@ -33,10 +35,12 @@ async def find_work(
     types: Sequence[str],
     forbidden_flags: Sequence[str] | None,
     floors: Floors = (),
+    at_every_priority: Sequence[str] = (),
 ) -> list[Sighting]:
     """One for each queue that is not paused."""
-    sql = "SELECT * FROM jobyard.find_work($1, $2, $3, $4)"
-    return [Sighting(*row) for row in await connection.fetch(sql, queues, types, forbidden_flags, floors)]
+    sql = "SELECT * FROM jobyard.find_work($1, $2, $3, $4, $5)"
+    rows = await connection.fetch(sql, queues, types, forbidden_flags, floors, at_every_priority)
+    return [Sighting(*row) for row in rows]
 
 
 async def call_peers(

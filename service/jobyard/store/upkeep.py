@@ -64,9 +64,10 @@ async def advance_workflows(pool: Pool, after: UUID | None, budget: int) -> tupl
     return last, moved
 
 
-async def advance_limits(pool: Pool, most_keys: int, at_once: bool) -> tuple[float | None, bool]:
+async def advance_limits(pool: Pool, most_keys: int, at_once: bool, recent_only: bool) -> tuple[float | None, bool]:
     """Returns the seconds until a limit has room again, and whether a worker may have gained a job."""
-    [(room_in, moved)] = await pool.fetch("SELECT * FROM jobyard.advance_limits($1, $2)", most_keys, at_once)
+    sql = "SELECT * FROM jobyard.advance_limits($1, $2, $3)"
+    [(room_in, moved)] = await pool.fetch(sql, most_keys, at_once, recent_only)
     return room_in, moved
 
 

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from math import inf
+from time import monotonic
 from uuid import UUID
 
 from jobyard.concurrency.chore import RETRY_AFTER, Chore
@@ -19,6 +21,8 @@ from jobyard.upkeep.http_attempts import HttpAttempts
 
 _SHORTEST_REST = 0.005
 _BATCH = 2000
+_FULL_LOOK_SHARE = 0.03
+_LONGEST_GAP = 5.0
 
 
 class Promoter(Loop):
@@ -46,6 +50,7 @@ class Promoter(Loop):
         self._http_attempts = HttpAttempts(pool, metrics)
         self._one_at_a_time = asyncio.Lock()
         self._last_workflow: UUID | None = None
+        self._all_wakeups_at = 0.0
         self._of_jobs = [Chore(what, _BATCH) for what in ("expire jobs", "release due jobs", "pass groups' turns on")]
         self._leases = Chore("end HTTP workers' attempts")
         self._workflows = Chore("move workflows on", _BATCH)
@@ -84,7 +89,7 @@ class Promoter(Loop):
         if moved:
             self._on_moved()
         waits += [RETRY_AFTER / chore.most for chore in self.chores if chore.failing]
-        return moved, min((wait for wait in waits if wait is not None), default=float("inf"))
+        return moved, min((wait for wait in waits if wait is not None), default=inf)
 
     async def _advance_jobs(self) -> list[upkeep.Advance]:
         """One statement does three chores. If it is refused, or one of them is failing, each gets its own."""
@@ -129,4 +134,12 @@ class Promoter(Loop):
         return 0 if self._last_workflow or after else 2 * _SHORTEST_REST, stepped
 
     async def _advance_limits(self, at_once: bool) -> tuple[float | None, bool]:
-        return await upkeep.advance_limits(self._pool, self._limits.most, at_once)
+        """A look at all wake-ups passes the dead ones that an old snapshot keeps, so it gets little of the time."""
+        began = monotonic()
+        recent_only = began < self._all_wakeups_at and not at_once
+        wait, moved = await upkeep.advance_limits(self._pool, self._limits.most, at_once, recent_only)
+        if recent_only:
+            return min(inf if wait is None else wait, self._all_wakeups_at - began), moved
+        if wait != 0:
+            self._all_wakeups_at = began + min((monotonic() - began) / _FULL_LOOK_SHARE, _LONGEST_GAP)
+        return wait, moved

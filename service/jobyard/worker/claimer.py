@@ -131,6 +131,8 @@ class Claimer(Loop):
             lane.has_work = scan.hinted and not aside
             self._slots.fill(lane, [])
             return True
+        if first and first.listed:
+            most, free = min(most, first.listed), min(free, first.listed)
         lease, rows, set_aside = self._heartbeat.lease, None, False
         if chore.due:
             with chore.trying(most):
@@ -144,6 +146,8 @@ class Claimer(Loop):
         if scan.end(rows, free, most, monotonic()):
             # A hint that no scan from the start has followed yet still stands.
             lane.has_work = scan.hinted or set_aside
+            if rows and scan.floor.worth_having and not scan.floor.since:
+                self.lookout.poll_by(0)  # to set it again before the next job comes
         if rows:
             # Where tenants take turns, a deeper `ready` would keep a newcomer waiting, unless it has run dry.
             lane.finished_during_claim = 0 if scan.in_turn and lane.ready else min(lane.finished - finished, ahead // 2)

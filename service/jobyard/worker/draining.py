@@ -61,9 +61,13 @@ async def _until_nothing_is_due(engine: Engine) -> None:
     engine.scheduler.wake()
     await until(lambda: engine.scheduler.caught_up)
     await until(lambda: engine.heartbeat.lease.good_until > monotonic())  # Only a live worker may rescue.
+    before = _finished(engine)
     while True:
         await until(lambda: engine.idle and engine.heartbeat.told_flags == engine.flags.forbidden)
-        before = _finished(engine)
+        earlier, before = before, _finished(engine)
+        if earlier != before:  # The looks below are at everything, so they wait until work has paused.
+            await asyncio.sleep(0.02)
+            continue
         with suppress(DatabaseError):
             more_to_rescue = await engine.rescuer.step() == 0
             moved, next_in = await engine.promoter.advance(at_once=True)

@@ -20,12 +20,16 @@ class Floor:
     come in below, as when it is handed back. So a poll looks at everything now and then, within a budget of entries a
     second. It also does when nothing above the floor explains a hint, within the same budget again.
 
-    The jobs of a group or of a key's line become ready long after they were due. So while such jobs come, the floor
-    stays twice as far back. It then costs what has passed during their wait, and not all since the snapshot began.
+    A group's jobs become ready long after they were due. So while such jobs come, the floor stays twice as far back.
+    A look then costs what has passed during their wait. Jobs from a key's line need no such thing: upkeep lists them.
     """
 
     def __init__(self) -> None:
         self.since: datetime | None = None
+        self.worth_having = False
+        """The last look at everything that found nothing had to pass many entries."""
+        self.at_every_priority = False
+        """A floor at the usual priority alone has proved too little, since the last look at everything."""
         self.hinted = False
         self._full_look_at = self._hinted_look_at = self._wide_until = 0.0
         self._margin = _MARGIN
@@ -49,8 +53,11 @@ class Floor:
         """Take note of what a look from `since` has seen."""
         if now >= self._wide_until:
             self._margin = _MARGIN
-        if seen.run_at and (wanted := 2 * min(seen.looked_at - seen.run_at, _LATEST)) > self._margin / 2:
-            self._margin, self._wide_until = max(wanted, self._margin), now + _WIDE_FOR
+        if seen.run_at and seen.listed is None:
+            wanted = 2 * min(seen.looked_at - seen.run_at, _LATEST)
+            if wanted > self._margin / 2:
+                self._margin, self._wide_until = max(wanted, self._margin), now + _WIDE_FOR
+        self.at_every_priority = since is not None and (self.at_every_priority or seen.passed >= _WORTH_SKIPPING)
 
         if since and seen.run_at:
             self.hinted = False
@@ -58,10 +65,9 @@ class Floor:
             self.drop()
         elif since:
             self.since = seen.looked_at - self._margin
-        elif seen.passed < _WORTH_SKIPPING:
-            self.drop()
         else:
-            self.since = seen.looked_at - self._margin
+            self.worth_having = seen.passed >= _WORTH_SKIPPING
+            self.since = seen.looked_at - self._margin if self.worth_having else None
             self._full_look_at = now + min(seen.passed / _ENTRIES_A_SECOND, _LONGEST_GAP)
             if self._for_hint:
                 self._hinted_look_at = self._full_look_at

@@ -169,7 +169,8 @@ class Lookout:
                 self._calls.widen(queue, reach, monotonic())
 
     async def _look(self, queues: list[str], floors: claims.Floors) -> list[claims.Sighting]:
-        found = await claims.find_work(self._connection, queues, self._types, self._flags.forbidden, floors)
+        thorough = [name for name in queues if self._scans[name].floor.at_every_priority]
+        found = await claims.find_work(self._connection, queues, self._types, self._flags.forbidden, floors, thorough)
         since, now = dict(zip(queues, floors, strict=True)), monotonic()
         for seen in found:
             self._scans[seen.queue].floor.note(seen, since[seen.queue], now)

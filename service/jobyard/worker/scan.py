@@ -55,10 +55,10 @@ class Scan:
     def begin(self, now: float, first: Sighting | None = None) -> Bounds:
         """Where the next claim is to look. From a `first` job above the floor, it keeps to that job's priority."""
         self._began, self._cpu_before = now, process_time()
-        if first and first.priority is not None:
+        if first and first.priority is not None and first.seq is not None:
             self._kind, self._position = "level", _START
             self.turns.forget_marks()
-            return first.priority, first.run_at, 0, first.priority - 1
+            return first.priority, first.run_at, first.seq - 1, first.priority - 1
         due = now - self._looked_back_at > (_LOOK_BACK_AFTER_HINT if self.hinted else _LOOK_BACK_EVERY)
         if self._position is _START or (due and now >= self._next_rescan_at):
             self._kind, self._position, self._looked_back_at, self.hinted = "rescan", _START, now, False

@@ -21,7 +21,7 @@ BEGIN
                      min(break_after) AS break_after
               FROM unnest(results) GROUP BY key) done
         LEFT JOIN LATERAL (SELECT * FROM jobyard.breaker WHERE key = done.key OFFSET 0) b ON true OFFSET 0) noted
-    WHERE succeeded_at IS NOT NULL OR old_snapshot OR EXISTS (SELECT FROM jobyard.has_line(key));
+    WHERE succeeded_at IS NOT NULL OR old_snapshot OR EXISTS (SELECT FROM jobyard.head_of_line(key));
     IF FOUND THEN
         PERFORM jobyard.wake_workers('');
     END IF;

@@ -19,6 +19,7 @@ BEGIN
     DELETE FROM jobyard.pause WHERE (scope = 'key' AND name = ANY (keys)) OR (scope = 'tenant' AND name = of_tenant);
     DELETE FROM jobyard.rate_use WHERE (scope = 'key' AND name = ANY (keys)) OR (scope = 'tenant' AND name = of_tenant);
     DELETE FROM jobyard.breaker WHERE key = ANY (keys);
+    DELETE FROM jobyard.key_bookmark WHERE key = ANY (keys);
     -- A job that has joined the key's line since has a row that this statement does not see, or is seen itself.
     DELETE FROM jobyard.limit_wakeup w
     WHERE key = ANY (keys) AND NOT EXISTS (SELECT FROM jobyard.live_job WHERE limit_key = w.key);

@@ -2,8 +2,10 @@
 -- until the next look is due, or NULL if no key is waiting, and whether a worker may have gained something to take.
 --
 -- A key with room is looked at again shortly, in case nobody takes its jobs. `at_once` does not wait for that.
+-- With `recent_only` it leaves the wake-ups that came due over 250 ms ago, and so passes no older dead index entries.
 CREATE FUNCTION jobyard.advance_limits(
-    batch integer DEFAULT 200, at_once boolean DEFAULT false, OUT next_in double precision, OUT moved boolean)
+    batch integer DEFAULT 200, at_once boolean DEFAULT false, recent_only boolean DEFAULT false,
+    OUT next_in double precision, OUT moved boolean)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -11,52 +13,62 @@ DECLARE
     now constant timestamptz := jobyard.clock();
     shortly constant timestamptz := now + interval '50 milliseconds';
     due_by constant timestamptz := CASE WHEN at_once THEN shortly ELSE now END;
-    keys constant text[] := ARRAY(SELECT key FROM jobyard.limit_wakeup WHERE look_at <= due_by ORDER BY look_at LIMIT batch);
+    since constant timestamptz := CASE WHEN recent_only THEN now - interval '250 milliseconds' ELSE '-infinity' END;
+    keys constant text[] := ARRAY(
+        SELECT key FROM jobyard.limit_wakeup WHERE look_at BETWEEN since AND due_by ORDER BY look_at LIMIT batch);
     remembered constant interval := '2 seconds';
     each_key text;
     succeeded timestamptz;
     declared text;
+    turns_so_far jsonb;
+    released_so_far uuid[];
     allowance record;
-    released record;
-    turns_of constant jsonb := (
-        SELECT jsonb_object_agg(key, turns) FROM jobyard.limit_wakeup WHERE key = ANY (keys) AND turns IS NOT NULL);
+    line record;
+    gone jobyard.limit_wakeup[];
 BEGIN
     moved := false;
     PERFORM jobyard.lock_limits('key', keys);
-    FOR each_key, succeeded IN
-        WITH gone AS (DELETE FROM jobyard.limit_wakeup WHERE key = ANY (keys) RETURNING key, succeeded_at)
-        SELECT key, max(succeeded_at) FROM gone WHERE succeeded_at IS NOT NULL GROUP BY key
-    LOOP
+    WITH deleted AS (
+        DELETE FROM jobyard.limit_wakeup w WHERE ctid = ANY (ARRAY(
+            SELECT address FROM (SELECT DISTINCT unnest(keys) AS key) woken, LATERAL (
+                -- In this form, the index on the time alone cannot serve it.
+                SELECT ctid AS address FROM jobyard.limit_wakeup WHERE (key, look_at) >= (woken.key, since) AND key <= woken.key
+                ORDER BY key, look_at OFFSET 0) own))
+        RETURNING w AS whole
+    )
+    SELECT array_agg(whole) INTO gone FROM deleted;
+    FOR each_key, succeeded IN SELECT key, max(succeeded_at) FROM unnest(gone) WHERE succeeded_at IS NOT NULL GROUP BY key LOOP
         PERFORM jobyard.apply_success(each_key, succeeded);
         -- Failures from before it may still be on their way, and count_failure must know.
         INSERT INTO jobyard.limit_wakeup (key, look_at, succeeded_at)
         SELECT each_key, succeeded + remembered, succeeded WHERE succeeded + remembered > shortly;
     END LOOP;
-    FOR each_key, declared IN
-        SELECT woken.key, head.figures FROM (SELECT DISTINCT unnest(keys) AS key) woken, LATERAL (
-            SELECT options ->> 'limit' AS figures FROM jobyard.live_job
-            WHERE limit_key = woken.key AND waits_for = 'limit' ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT 1) head
+    FOR each_key, declared, turns_so_far, released_so_far IN
+        SELECT woken.key, head.options ->> 'limit', woken.turns, woken.released
+        FROM (SELECT DISTINCT ON (key) * FROM unnest(gone) ORDER BY key, released IS NULL, look_at DESC) woken,
+             jobyard.head_of_line(woken.key) head
     LOOP
         SELECT * INTO allowance FROM jobyard.limit_room('key', each_key, declared::json);
         IF allowance.room = 0 THEN
             -- An attempt that ends brings a wake-up of its own, so a full key needs only a rare look. But one that is
             -- ending now may have seen no line. Its row is locked or gone. A claim leaves `xmax` equal to `xmin`.
             IF allowance.frees_at IS NULL AND allowance.running > (
-                SELECT count(*) FROM jobyard.live_job j
+                SELECT count(*) FROM jobyard.bookmark_of(each_key) mark, jobyard.live_job j
                 WHERE limit_key = each_key AND coalesce(waits_for, state) = 'active'
+                  AND (j.queue, -j.priority, j.run_at, j.seq) >= (mark.queue, mark.rank, mark.run_at, mark.seq)
                   AND (j.xmax = j.xmin OR EXISTS (
                       SELECT FROM jobyard.live_job l WHERE l.ctid = j.ctid AND l.state = 'active' FOR SHARE SKIP LOCKED))
             ) THEN
                 allowance.frees_at := shortly;
             END IF;
-            INSERT INTO jobyard.limit_wakeup (key, look_at, turns)
-            VALUES (each_key, coalesce(allowance.frees_at, now + interval '10 seconds'), turns_of -> each_key);
+            INSERT INTO jobyard.limit_wakeup (key, look_at, turns, released)
+            VALUES (each_key, coalesce(allowance.frees_at, now + interval '10 seconds'), turns_so_far, released_so_far);
         ELSE
-            released := jobyard.release_line(each_key, declared, least(allowance.room, 2000), turns_of -> each_key);
-            moved := released.any_use OR moved;
-            INSERT INTO jobyard.limit_wakeup (key, look_at, turns) VALUES (each_key, shortly, released.turns);
+            line := jobyard.release_line(each_key, declared, least(allowance.room, 2000), turns_so_far, released_so_far);
+            moved := line.any_use OR moved;
+            INSERT INTO jobyard.limit_wakeup (key, look_at, turns, released) VALUES (each_key, shortly, line.turns, line.released);
         END IF;
     END LOOP;
     SELECT CASE WHEN cardinality(keys) = batch THEN 0 ELSE greatest(date_part('epoch', look_at - now), 0) END INTO next_in
-    FROM jobyard.limit_wakeup ORDER BY look_at LIMIT 1;
+    FROM jobyard.limit_wakeup WHERE look_at >= since ORDER BY look_at LIMIT 1;
 END $$;

@@ -1,8 +1,7 @@
 -- Of the locked jobs that a claim is about to take, returns those that their keys' limits allow, in order.
 --
 -- The limit is enforced here and nowhere else. The rest of a key that is used up is set aside to wait, out of the
--- claim's index, so that its backlog costs other jobs nothing. Only what this worker could take is set aside, so
--- jobs that no worker takes stay out of the line.
+-- claim's index, so that its backlog costs other jobs nothing.
 --
 -- Jobs are gathered into arrays and spread again. The planner would make a join of them a loop within a loop.
 CREATE FUNCTION jobyard.apply_key_limits(addresses tid[], from_queue text, known_types text[], forbidden text[])
@@ -12,15 +11,20 @@ DECLARE
         SELECT DISTINCT limit_key FROM (SELECT limit_key FROM jobyard.live_job WHERE ctid = ANY (addresses) OFFSET 0) j
         WHERE limit_key IS NOT NULL);
     with_line text[];
+    bookmarked text[];
+    dead bigint;
+    set_aside tid[] := '{}';
     behind tid[] := '{}';
     no_room tid[] := '{}';
     alike record;
-    refused record;
 BEGIN
     PERFORM jobyard.lock_limits('key', keys);
 
-    with_line := ARRAY(SELECT key FROM unnest(keys) key, jobyard.has_line(key));
-    IF with_line <> '{}' THEN
+    dead := jobyard.dead_entries_met();
+    SELECT array_agg(key) FILTER (WHERE EXISTS (SELECT FROM jobyard.head_of_line(key))),
+           array_agg(key) FILTER (WHERE (SELECT address IS NOT NULL FROM jobyard.bookmark_of(key)))
+    INTO with_line, bookmarked FROM unnest(keys) key;
+    IF with_line IS NOT NULL THEN
         behind := ARRAY(
             SELECT j.ctid FROM (
                 SELECT limit_key, tenant, array_agg(address) AS jobs
@@ -59,25 +63,16 @@ BEGIN
             PERFORM jobyard.start_probe(alike.key);
         END IF;
     END LOOP;
-    IF behind || no_room = '{}' THEN
-        RETURN addresses;
-    END IF;
+    dead := jobyard.dead_entries_met() - dead;
 
-    addresses := ARRAY(SELECT address FROM unnest(addresses) address WHERE address <> ALL (behind) AND address <> ALL (no_room));
-    FOR refused IN
-        SELECT limit_key AS key, array_agg(ctid) AS jobs, bool_or(ctid = ANY (no_room)) AS used_up,
-               array_agg(coalesce(tenant, '')) AS tenants
-        FROM jobyard.live_job WHERE ctid = ANY (behind || no_room) GROUP BY 1
-    LOOP
-        UPDATE jobyard.live_job SET state = 'pending', waits_for = 'limit'
-        WHERE ctid = ANY (refused.jobs || ARRAY(
-            SELECT ctid FROM jobyard.live_job j
-            WHERE limit_key = refused.key AND coalesce(waits_for, state) = 'available' AND queue = from_queue
-              AND jobyard.can_take(j, known_types, forbidden)
-              -- While the key has room, it is for the jobs that other tenants' turns have released.
-              AND (refused.used_up OR coalesce(tenant, '') = ANY (refused.tenants))
-            ORDER BY -priority, run_at, seq LIMIT 5000 FOR UPDATE SKIP LOCKED)) AND ctid <> ALL (addresses);
-        PERFORM jobyard.wake_limits(ARRAY[refused.key]);
-    END LOOP;
+    IF behind || no_room <> '{}' THEN
+        addresses := ARRAY(SELECT address FROM unnest(addresses) address WHERE address <> ALL (behind) AND address <> ALL (no_room));
+        set_aside := jobyard.set_aside(behind, no_room, addresses, from_queue, known_types, forbidden);
+    END IF;
+    IF dead > 100 * cardinality(keys) THEN
+        PERFORM jobyard.move_bookmarks(keys, addresses || set_aside, forward => true);
+    ELSIF bookmarked IS NOT NULL THEN
+        PERFORM jobyard.move_bookmarks(bookmarked, addresses || set_aside, forward => false);
+    END IF;
     RETURN addresses;
 END $$;

@@ -16,8 +16,10 @@ BEGIN
     IF of_tenant IS NULL THEN
         SELECT j.priority, j.run_at, j.seq, j.queue, j.queue = from_queue AND jobyard.can_take(j, known_types, forbidden)
         INTO priority, run_at, seq, its_queue, mine
-        FROM jobyard.live_job j WHERE j.limit_key = of_key AND j.waits_for = 'limit' AND j.tenant IS NULL
-        ORDER BY -j.priority, j.run_at, j.seq LIMIT 1 FOR KEY SHARE SKIP LOCKED;
+        FROM jobyard.bookmark_of(of_key) mark, LATERAL (
+            SELECT * FROM jobyard.live_job l WHERE l.limit_key = of_key AND l.waits_for = 'limit' AND l.tenant IS NULL
+              AND (-l.priority, l.run_at, l.seq) >= (CASE WHEN mark.no_tenant THEN mark.rank ELSE '-101' END, mark.run_at, mark.seq)
+            ORDER BY -l.priority, l.run_at, l.seq LIMIT 1 FOR KEY SHARE SKIP LOCKED) j;
     END IF;
     WHILE of_tenant IS NOT NULL AND seq IS NULL LOOP
         level := jobyard.next_priority(NULL, of_key, level, -101);

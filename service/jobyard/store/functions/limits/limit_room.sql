@@ -28,11 +28,13 @@ LANGUAGE sql STABLE AS $$
         SELECT of_scope = 'key', (declared ->> 'concurrency')::integer, (declared ->> 'rate')::integer,
                (declared ->> 'per')::double precision
         LIMIT 1) rule
+    LEFT JOIN LATERAL (SELECT * FROM jobyard.bookmark_of(of_name) WHERE of_scope = 'key') mark ON true
     LEFT JOIN LATERAL (
         SELECT count(*) AS jobs, min((j.options #>> '{limit,concurrency}')::integer) FILTER (WHERE rule.carried) AS lowest
         FROM jobyard.live_job j
         WHERE (rule.carried OR rule.concurrency IS NOT NULL) AND CASE of_scope
             WHEN 'key' THEN j.limit_key = of_name AND coalesce(j.waits_for, j.state) = 'active'
+                AND (j.queue, -j.priority, j.run_at, j.seq) >= (mark.queue, mark.rank, mark.run_at, mark.seq)
             WHEN 'tenant' THEN j.tenant = of_name AND (j.state = 'active') IS TRUE
             ELSE j.worker_id IS NOT NULL AND j.queue = of_name END) busy ON true
     LEFT JOIN LATERAL (

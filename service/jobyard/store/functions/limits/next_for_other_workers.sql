@@ -1,7 +1,8 @@
 -- Locks and returns the first `most` jobs in a key's line for the workers that have none of its jobs to take.
 --
 -- It needs no reason why the others leave theirs: a paused or limited queue, or workers that are busy, quiet or gone.
-CREATE FUNCTION jobyard.next_for_other_workers(of_key text, most integer) RETURNS tid[]
+-- `released` are some that are there to take. Looking at those first usually spares a scan through dead index entries.
+CREATE FUNCTION jobyard.next_for_other_workers(of_key text, most integer, released uuid[]) RETURNS tid[]
 LANGUAGE plpgsql AS $$
 DECLARE
     addresses constant tid[] := ARRAY(
@@ -10,7 +11,11 @@ DECLARE
             FROM (SELECT DISTINCT served, types, forbidden_flags FROM jobyard.worker, jsonb_object_keys(queues) served
                   WHERE state = 'running' AND NOT quiet) w
             LEFT JOIN LATERAL (
-                SELECT true AS has_one FROM jobyard.live_job j
+                SELECT true AS has_one FROM unnest(released) one, LATERAL (
+                    SELECT FROM jobyard.live_job j
+                    WHERE id = one AND (queue = w.served) IS TRUE AND jobyard.can_take(j, w.types, w.forbidden_flags) LIMIT 1) its
+                UNION ALL
+                SELECT true FROM jobyard.live_job j
                 WHERE limit_key = of_key AND coalesce(waits_for, state) = 'available' AND queue = w.served
                   AND jobyard.can_take(j, w.types, w.forbidden_flags)
                 LIMIT 1) offer ON true,

@@ -4,9 +4,11 @@
 -- Tenants take turns in the line as in a queue, and the caller keeps `turns`. The jobs of those that are paused or at
 -- their own limits go last.
 --
--- If jobs of the key are still there for the taking, the front may be of no use to anybody. Then the jobs of other
--- workers go too. The front goes all the same, so a line that nobody takes from ends, and needs no more looks.
-CREATE FUNCTION jobyard.release_line(of_key text, declared text, most integer, INOUT turns jsonb, OUT any_use boolean)
+-- The caller also keeps `released`, the jobs that have gone back. If some are still there for the taking, the front
+-- may be of no use to anybody. Then the jobs of other workers go too. The front goes all the same, so a line that nobody
+-- takes from ends, and needs no more looks.
+CREATE FUNCTION jobyard.release_line(
+    of_key text, declared text, most integer, INOUT turns jsonb, INOUT released uuid[], OUT any_use boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     picked jobyard.turn[] := '{}';
@@ -16,14 +18,16 @@ DECLARE
     for_others tid[];
     queues text[];
 BEGIN
-    IF (SELECT tenant IS NOT NULL FROM jobyard.live_job WHERE limit_key = of_key AND waits_for = 'limit'
-        ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT 1) THEN
+    IF (SELECT tenant IS NOT NULL FROM jobyard.head_of_line(of_key)) THEN
         picked := jobyard.take_turns(NULL, of_key, NULL, '{}', most, (-101)::smallint, turns, NULL);
         front := ARRAY(SELECT address FROM unnest(picked));
     END IF;
     front := front || ARRAY(
-        SELECT ctid FROM jobyard.live_job WHERE limit_key = of_key AND waits_for = 'limit' AND (ctid = ANY (front)) IS NOT TRUE
-        ORDER BY tenant IS NULL, -priority, run_at, seq LIMIT most - cardinality(picked) FOR UPDATE SKIP LOCKED);
+        SELECT line.address FROM jobyard.bookmark_of(of_key) mark, LATERAL (
+            SELECT ctid AS address FROM jobyard.live_job j
+            WHERE limit_key = of_key AND waits_for = 'limit' AND (ctid = ANY (front)) IS NOT TRUE
+              AND (tenant IS NULL, -priority, j.run_at, j.seq) >= (mark.no_tenant, mark.rank, mark.run_at, mark.seq)
+            ORDER BY tenant IS NULL, -priority, j.run_at, j.seq LIMIT most - cardinality(picked) FOR UPDATE SKIP LOCKED) line);
     SELECT array_agg(DISTINCT options ->> 'limit') INTO other_figures FROM jobyard.live_job
     WHERE ctid = ANY (front) AND options ->> 'limit' <> declared;
     -- Jobs with stricter figures would only be set aside again.
@@ -38,17 +42,21 @@ BEGIN
             last_pick.priority, ARRAY[last_pick.round, last_pick.spot, last_pick.remaining]);
     END IF;
 
-    IF cardinality(front) = most AND EXISTS (
+    released := ARRAY(
+        SELECT one FROM unnest(released) one WHERE (SELECT state FROM jobyard.live_job WHERE id = one) = 'available' LIMIT 100);
+    IF cardinality(front) = most AND (released <> '{}' OR EXISTS (
+        -- Jobs that were never in line count too, unless a bookmark says that dead index entries would be in the way.
         SELECT FROM jobyard.live_job WHERE limit_key = of_key AND coalesce(waits_for, state) = 'available'
-    ) THEN
-        for_others := jobyard.next_for_other_workers(of_key, most);
+          AND (SELECT address IS NULL FROM jobyard.bookmark_of(of_key))
+    )) THEN
+        for_others := jobyard.next_for_other_workers(of_key, most, released);
     END IF;
 
     WITH freed AS (
         UPDATE jobyard.live_job SET state = 'available', waits_for = NULL WHERE ctid = ANY (front || for_others)
-        RETURNING queue
+        RETURNING id, queue
     )
-    SELECT array_agg(DISTINCT queue) INTO queues FROM freed;
+    SELECT array_agg(DISTINCT queue), released || array_agg(id) INTO queues, released FROM freed;
     PERFORM jobyard.wake_workers(queue) FROM unnest(queues) queue;
     any_use := coalesce(for_others, front) <> '{}';
 END $$;

@@ -1,4 +1,4 @@
--- Folds the tally, and forgets departed workers, spent rates and old pauses.
+-- Folds the tally, and forgets departed workers, spent rates, and old pauses and bookmarks.
 CREATE FUNCTION jobyard.roll_up_stats() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
@@ -22,4 +22,7 @@ BEGIN
         SELECT id FROM jobyard.worker
         WHERE state IN ('stopped', 'lost') AND heartbeat_at + lost_after < now() - interval '1 hour'
         FOR UPDATE SKIP LOCKED);
+    -- Last, because a claim may wait for these rows.
+    DELETE FROM jobyard.key_bookmark WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM jobyard.key_bookmark WHERE moved_at < jobyard.clock() - interval '1 hour' FOR UPDATE SKIP LOCKED));
 END $$;
