@@ -90,6 +90,7 @@ async def test_under_an_old_snapshot_only_a_rescan_pays_for_the_jobs_that_have_p
     def looking_and_finding_nothing():
         return buffers(sql, CLAIM.replace("10, 100", "1, 1").replace("{noop}", "{other}"), 1, *FROM_THE_START)
 
+    await sql.execute(CLAIM, 201, *last, -101)  # so that planning is not counted
     assert await buffers(sql, CLAIM, 1, *last, -101) < 100 * PAGES_A_JOB
     assert await buffers(sql, CLAIM, 101, 101, None, 0, last["priority"]) < 50
     held = await looking_and_finding_nothing()

@@ -286,3 +286,18 @@ async def test_a_claim_that_is_handed_back_gives_back_its_own_start_and_no_other
     await hand_back("early")
     await hand_back("b")
     assert await claim() == ["early", "a"]
+
+
+@pytest.mark.parametrize("control", ["pause", "limit"])
+async def test_a_claim_under_way_minds_a_control_that_was_set_before_its_jobs_came(yard, sql, connect, fleet, control):
+    claim, other = await fleet.hire(), await connect()
+    await other.execute("""
+        CREATE OR REPLACE FUNCTION jobyard.has_tenants(of_queue text) RETURNS SETOF boolean
+        LANGUAGE sql AS 'SELECT pg_advisory_xact_lock(7); SELECT true WHERE false';
+        SELECT pg_advisory_lock(7)""")
+    claiming = asyncio.create_task(claim())
+    await eventually(lambda: other.fetchval("SELECT pg_blocking_pids($1) <> '{}'", sql.get_server_pid()))
+    await (yard.pause("default") if control == "pause" else yard.limit_queue("default", concurrency=1))
+    await yard.enqueue_many([common.bind()] * 3)
+    await other.execute("SELECT pg_advisory_unlock(7)")
+    assert len(await claiming + await claim()) == (control == "limit")

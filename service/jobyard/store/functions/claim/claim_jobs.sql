@@ -31,6 +31,7 @@ SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     now constant timestamptz := jobyard.clock();
     of_release text;
+    limit_seen text;
     limited_queue boolean;
     rate_window interval;
     addresses tid[];
@@ -42,10 +43,8 @@ DECLARE
     wanted integer;
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(of_worker);  -- for end_stuck_claims to find
-    SELECT EXISTS (SELECT FROM jobyard.job_limit WHERE scope = 'queue' AND name = from_queue), release
-    INTO limited_queue, of_release FROM jobyard.worker
-    WHERE id = of_worker AND state = 'running' AND NOT quiet
-      AND NOT EXISTS (SELECT FROM jobyard.current_pause WHERE scope = 'queue' AND name = from_queue);
+    SELECT release, queue_limit, queue_limit IS NOT NULL INTO of_release, limit_seen, limited_queue
+    FROM jobyard.terms_of_claim(of_worker, from_queue);
     IF NOT FOUND THEN
         RETURN;
     ELSIF limited_queue THEN
@@ -80,6 +79,12 @@ BEGIN
         ) locked;
     END IF;
     IF addresses IS NULL THEN
+        RETURN;
+    END IF;
+    -- These jobs may have been enqueued just now, by somebody who had first paused or limited the queue.
+    PERFORM FROM jobyard.terms_of_claim(of_worker, from_queue) WHERE queue_limit IS NOT DISTINCT FROM limit_seen;
+    IF NOT FOUND THEN
+        RETURN NEXT;
         RETURN;
     END IF;
     addresses := addresses[1:coalesce(array_position(needs_slot, true, free + 1) - 1, most)];
