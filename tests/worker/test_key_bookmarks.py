@@ -12,7 +12,7 @@ from tests.support import buffers
 from tests.worker.test_limit_costs import COMPLETE
 from tests.worker.test_limit_keys import CLAIM, Fleet, common
 
-ADVANCE = "SELECT jobyard.advance_limits(recent_only => true)"
+ADVANCE = "SELECT jobyard.advance_limits(look_back => 2)"
 TRUTH = """
     SELECT (SELECT count(*) FROM jobyard.live_job WHERE limit_key = $1 AND state = 'active'),
            (SELECT id FROM jobyard.live_job WHERE limit_key = $1 AND waits_for = 'limit'

@@ -168,6 +168,7 @@ async def test_a_sixth_peer_leaves_routine_upkeep_to_the_others_until_one_of_the
         worker.engine.on_lease()
     await eventually(lambda: resting(last) == {True})
     assert [resting(worker) for worker in (first, *others)] == [{False}] * 5
+    assert last.engine.scheduler.stretch(0.05) == 0.05
     first.engine.set_quiet(True)
     await fleet.agree([*others, last])
     await eventually(lambda: resting(last) == {False})

@@ -28,7 +28,7 @@ class Loop:
     """Seconds that a step may take, beyond what is usual, before the loop counts as stuck."""
 
     def __init__(self) -> None:
-        self.shortest_rest: Callable[[], float] = lambda: 0.0
+        self.stretch: Callable[[float], float] = lambda rest: rest
         """It can lengthen the rest that a step asks for, while others do the same work. A wake still ends it."""
         self.error: Exception | None = None
         """Why the last step failed, if it did."""
@@ -95,7 +95,7 @@ class Loop:
                 log.info("The %s is working again.", self.name)
             self.error, self.working_at, backoff = None, monotonic(), _FIRST_BACKOFF
             if rest > 0 and not self._woken:
-                await self._rest(max(rest, self.shortest_rest()))
+                await self._rest(self.stretch(rest))
             else:
                 await asyncio.sleep(0)
 

@@ -64,10 +64,12 @@ async def advance_workflows(pool: Pool, after: UUID | None, budget: int) -> tupl
     return last, moved
 
 
-async def advance_limits(pool: Pool, most_keys: int, at_once: bool, recent_only: bool) -> tuple[float | None, bool]:
+async def advance_limits(
+    pool: Pool, most_keys: int, at_once: bool, look_back: float | None
+) -> tuple[float | None, bool]:
     """Returns the seconds until a limit has room again, and whether a worker may have gained a job."""
     sql = "SELECT * FROM jobyard.advance_limits($1, $2, $3)"
-    [(room_in, moved)] = await pool.fetch(sql, most_keys, at_once, recent_only)
+    [(room_in, moved)] = await pool.fetch(sql, most_keys, at_once, look_back)
     return room_in, moved
 
 

@@ -22,7 +22,7 @@ from jobyard.upkeep.http_attempts import HttpAttempts
 _SHORTEST_REST = 0.005
 _BATCH = 2000
 _FULL_LOOK_SHARE = 0.03
-_LONGEST_GAP = 5.0
+_TIME_TO_COMMIT = 0.1
 
 
 class Promoter(Loop):
@@ -50,7 +50,7 @@ class Promoter(Loop):
         self._http_attempts = HttpAttempts(pool, metrics)
         self._one_at_a_time = asyncio.Lock()
         self._last_workflow: UUID | None = None
-        self._all_wakeups_at = 0.0
+        self._all_wakeups_at = self._caught_up_at = 0.0
         self._of_jobs = [Chore(what, _BATCH) for what in ("expire jobs", "release due jobs", "pass groups' turns on")]
         self._leases = Chore("end HTTP workers' attempts")
         self._workflows = Chore("move workflows on", _BATCH)
@@ -134,12 +134,16 @@ class Promoter(Loop):
         return 0 if self._last_workflow or after else 2 * _SHORTEST_REST, stepped
 
     async def _advance_limits(self, at_once: bool) -> tuple[float | None, bool]:
-        """A look at all wake-ups passes the dead ones that an old snapshot keeps, so it gets little of the time."""
+        """A look at all wake-ups passes the dead ones that an old snapshot keeps, so it gets little of the time.
+
+        The other looks go back to just before the last one. They miss only what was slow to commit.
+        """
         began = monotonic()
-        recent_only = began < self._all_wakeups_at and not at_once
-        wait, moved = await upkeep.advance_limits(self._pool, self._limits.most, at_once, recent_only)
-        if recent_only:
-            return min(inf if wait is None else wait, self._all_wakeups_at - began), moved
+        at_all = at_once or began >= self._all_wakeups_at
+        look_back = None if at_all else began - self._caught_up_at + _TIME_TO_COMMIT
+        wait, moved = await upkeep.advance_limits(self._pool, self._limits.most, at_once, look_back)
         if wait != 0:
-            self._all_wakeups_at = began + min((monotonic() - began) / _FULL_LOOK_SHARE, _LONGEST_GAP)
-        return wait, moved
+            self._caught_up_at = began
+            if at_all:
+                self._all_wakeups_at = began + min((monotonic() - began) / _FULL_LOOK_SHARE, self._poll_interval)
+        return wait if at_all else min(inf if wait is None else wait, self._all_wakeups_at - began), moved

@@ -113,7 +113,7 @@ class Engine:
         self.scheduler = Scheduler(pool, config.poll_interval, functions, self._worker_id, announcer.announce, metrics)
         # Its peers may lack the functions of its schedules.
         for loop in (self.promoter, self.rescuer, *(() if functions else [self.scheduler])):
-            loop.shortest_rest = lambda: self.heartbeat.peers.upkeep_rest()
+            loop.stretch = lambda rest: self.heartbeat.peers.upkeep_rest(rest)
         self.registrar = Registrar(pool, config, self.heartbeat, self.scheduler.wake)
         channels = route_hints(self.lookout, self.promoter, self.slots, self.heartbeat)
         self.listener = Listener(claims, config.listen, channels, self.on_lease)

@@ -7,6 +7,7 @@ from jobyard.store.claims import Sighting
 _WORTH_SKIPPING = 1000
 _ENTRIES_A_SECOND = 100_000
 _LONGEST_GAP = 5.0
+_WHOLE_LIST = 100
 _WIDE_FOR = 5.0
 _LATEST = timedelta(days=3650)
 _MARGIN = timedelta(seconds=1)
@@ -61,6 +62,8 @@ class Floor:
 
         if since and seen.run_at:
             self.hinted = False
+            if (seen.listed or 0) >= _WHOLE_LIST:  # Others may have been left off it, and must not be overtaken.
+                self.drop()
         elif seen.run_at or seen.wait is not None:
             self.drop()
         elif since:

@@ -175,7 +175,7 @@ class Heartbeat(Loop):
             self._in_worker_loop(lambda: self._watcher.on_quiet(quiet))
         lease, had_lapsed = self.lease, self.lease.good_until < monotonic()
         lease.good_until = sent + length
-        if had_lapsed or self.peers.upkeep_rest() < former.upkeep_rest():
+        if had_lapsed or (former.stands_by and not self.peers.stands_by):
             self._in_worker_loop(self._watcher.on_lease)
         if claims := set(to_cancel):
             self._in_worker_loop(lambda: self._slots.interrupt("cancelled", lambda a: a.claim in claims))

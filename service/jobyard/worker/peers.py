@@ -16,6 +16,7 @@ _CALL_EVERY = 0.01
 _ALL_ANSWER_FOR = 1.0
 _DO_UPKEEP = 5
 _STANDBY_REST = 30.0
+_FOLLOW_UP = 0.1
 
 
 class Peers:
@@ -32,9 +33,14 @@ class Peers:
         rank = (self.place - ticket) % len(self._places) if self._listening else 0
         return _DELAYS[rank] if rank < len(_DELAYS) else LONGEST_DELAY
 
-    def upkeep_rest(self) -> float:
-        """For how many seconds it may leave routine upkeep to the first peers."""
-        return _STANDBY_REST if self.place >= _DO_UPKEEP else 0.0
+    @property
+    def stands_by(self) -> bool:
+        """Whether it leaves routine upkeep to the first peers."""
+        return self.place >= _DO_UPKEEP
+
+    def upkeep_rest(self, asked: float) -> float:
+        """A short rest is no routine: it follows up on work that the loop has just done."""
+        return max(asked, _STANDBY_REST) if self.stands_by and asked > _FOLLOW_UP else asked
 
     def after(self, caller: int) -> int | None:
         """How many places this worker comes after another. None if that is no peer."""

@@ -2,9 +2,9 @@
 -- until the next look is due, or NULL if no key is waiting, and whether a worker may have gained something to take.
 --
 -- A key with room is looked at again shortly, in case nobody takes its jobs. `at_once` does not wait for that.
--- With `recent_only` it leaves the wake-ups that came due over 250 ms ago, and so passes no older dead index entries.
+-- It leaves the wake-ups that came due over `look_back` seconds ago, if given, and so passes no older dead index entries.
 CREATE FUNCTION jobyard.advance_limits(
-    batch integer DEFAULT 200, at_once boolean DEFAULT false, recent_only boolean DEFAULT false,
+    batch integer DEFAULT 200, at_once boolean DEFAULT false, look_back double precision DEFAULT NULL,
     OUT next_in double precision, OUT moved boolean)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
@@ -13,7 +13,7 @@ DECLARE
     now constant timestamptz := jobyard.clock();
     shortly constant timestamptz := now + interval '50 milliseconds';
     due_by constant timestamptz := CASE WHEN at_once THEN shortly ELSE now END;
-    since constant timestamptz := CASE WHEN recent_only THEN now - interval '250 milliseconds' ELSE '-infinity' END;
+    since constant timestamptz := coalesce(now - look_back * interval '1 second', '-infinity');
     keys constant text[] := ARRAY(
         SELECT key FROM jobyard.limit_wakeup WHERE look_at BETWEEN since AND due_by ORDER BY look_at LIMIT batch);
     remembered constant interval := '2 seconds';

@@ -1,5 +1,5 @@
 -- Takes turns on limits until the transaction ends: a queue's, then its jobs' tenants' in one call, then their keys'.
--- Whoever holds these waits for no row, so the fixed order rules deadlock out.
+-- Whoever holds these waits for no job's row, so the fixed order rules deadlock out.
 CREATE FUNCTION jobyard.lock_limits(scope text, names text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

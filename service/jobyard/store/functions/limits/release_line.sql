@@ -43,7 +43,8 @@ BEGIN
     END IF;
 
     released := ARRAY(
-        SELECT one FROM unnest(released) one WHERE (SELECT state FROM jobyard.live_job WHERE id = one) = 'available' LIMIT 100);
+        SELECT one FROM unnest(released) one, LATERAL (SELECT * FROM jobyard.live_job WHERE id = one LIMIT 1) j
+        WHERE state = 'available' ORDER BY -priority, run_at, seq LIMIT 100);  -- worker/floor.py knows this number
     IF cardinality(front) = most AND (released <> '{}' OR EXISTS (
         -- Jobs that were never in line count too, unless a bookmark says that dead index entries would be in the way.
         SELECT FROM jobyard.live_job WHERE limit_key = of_key AND coalesce(waits_for, state) = 'available'

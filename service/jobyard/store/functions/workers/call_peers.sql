@@ -5,6 +5,6 @@ CREATE FUNCTION jobyard.call_peers(
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_notify('jobyard.call', concat_ws(' ', of_queue, of_worker, reach))
-    FROM jobyard.find_work(ARRAY[of_queue], known_types, forbidden, ARRAY[since]) WHERE wait <= 0;
+    FROM jobyard.find_work(ARRAY[of_queue], known_types, forbidden, ARRAY[since], ARRAY[of_queue]) WHERE wait <= 0;
     RETURN FOUND;
 END $$;

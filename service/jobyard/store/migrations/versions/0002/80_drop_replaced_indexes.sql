@@ -2,3 +2,5 @@
 DROP INDEX jobyard.live_job_limited;
 -- live_job_ready replaces it.
 DROP INDEX jobyard.live_job_claimable;
+-- limit_wakeup_of_key replaces it.
+DROP INDEX jobyard.limit_wakeup_key;

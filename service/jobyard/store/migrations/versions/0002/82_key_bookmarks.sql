@@ -14,5 +14,3 @@ CREATE TABLE jobyard.key_bookmark (
 
 -- The jobs that upkeep has taken out of the key's line, and that no worker had claimed when it last looked.
 ALTER TABLE jobyard.limit_wakeup ADD COLUMN released uuid[];
-DROP INDEX jobyard.limit_wakeup_key;
-CREATE INDEX limit_wakeup_of_key ON jobyard.limit_wakeup (key, look_at);
