@@ -150,7 +150,7 @@ class Claimer(Loop):
                 self.lookout.poll_by(0)  # to set it again before the next job comes
         if rows:
             # Where tenants take turns, a deeper `ready` would keep a newcomer waiting, unless it has run dry.
-            lane.finished_during_claim = 0 if scan.in_turn and lane.ready else min(lane.finished - finished, ahead // 2)
+            lane.finished_during_claim = 0 if scan.in_turn and lane.ready else min(lane.finished - finished, ahead)
             self._scans[lane.name] = self._scans.pop(lane.name)
             self.lookout.poll_soon()
         self._hand_over(lane, self._attempts(lane, rows, lease))
