@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import lru_cache
 from typing import Generic, TypeAlias, cast
 from uuid import UUID
 
@@ -66,6 +67,12 @@ def _new_workflow(new_id: UUID, tree: Tree[Leaf]) -> NewWorkflow:
     return flow
 
 
+@lru_cache(maxsize=1024)
+def _as_declared(job: Job[...]) -> NewJob:
+    """What the calls of a job type have in common, if they have no options of their own but `unique`."""
+    return describe_options(Call(job, b"{}", {}))
+
+
 class BaseBatch(ABC, Generic[Leaf]):
     """Making one, and `describe`, raise `InvalidInput` for anything that the database would refuse."""
 
@@ -93,6 +100,11 @@ class BaseBatch(ABC, Generic[Leaf]):
 
     def describe(self) -> None:
         self.jobs = [self._describe(place, leaf) for place, leaf in enumerate(self._leaves)]
+
+    def sending(self) -> AbstractContextManager[None]:
+        """Fills `jobs`, and gives the span to wrap the statement in."""
+        self.describe()
+        return tracing.enqueue_span(self.jobs) if self.jobs else nullcontext()
 
     def parameters(self) -> tuple[str, str | None]:
         """The two arguments of `enqueue_jobs`."""
@@ -207,8 +219,6 @@ class Batch(BaseBatch[Call]):
             raise InvalidInput("enqueue_many takes a list or another iterable of calls. For one, use enqueue.")
         super().__init__(items)
         self.calls = self._leaves
-        self._plain: dict[Job[...], NewJob] = {}
-        """What the calls of a job type have in common, if they have no options of their own but `unique`."""
         self._parent = following or ((running := current_job.get()) and running.row)
         self._inherited: Sequence[str] = (following and following["tags"]) or ()
         self._tenant: str | None = following["tenant"] if following else None
@@ -231,18 +241,19 @@ class Batch(BaseBatch[Call]):
                 if "tenant" not in call.effective_options:
                     job.tenant = self._tenant
 
+    def sending(self, middleware: Sequence[EnqueueMiddleware] = ()) -> AbstractContextManager[None]:
+        """The same, inside the middleware."""
+        return self._through(middleware) if middleware else super().sending()
+
     @contextmanager
-    def sending(self, middleware: Sequence[EnqueueMiddleware] = ()) -> Iterator[None]:
-        """Wraps the statement in the middleware and the span, and fills `jobs` on the way in."""
+    def _through(self, middleware: Sequence[EnqueueMiddleware]) -> Iterator[None]:
         with ExitStack() as stack:
             count = len(self.calls)
             for layer in middleware:
                 stack.enter_context(layer(self.calls))
             if len(self.calls) != count:
                 raise InvalidInput("Enqueue middleware may replace calls, but not add or remove any.")
-            self.describe()
-            if self.jobs:
-                stack.enter_context(tracing.enqueue_span(self.jobs))
+            stack.enter_context(super().sending())
             yield
             return
         raise JobyardError("Enqueue middleware swallowed an error, so the jobs were not enqueued. Let it propagate.")
@@ -252,9 +263,7 @@ class Batch(BaseBatch[Call]):
             job = describe(leaf)
             job.id = next(self._ids)
             return job
-        if not (alike := self._plain.get(leaf.job)):
-            alike = self._plain[leaf.job] = describe_options(leaf)
-        job = replace(alike, args=msgspec.Raw(leaf.encoded_args), id=next(self._ids))
+        job = replace(_as_declared(leaf.job), args=msgspec.Raw(leaf.encoded_args), id=next(self._ids))
         if leaf.overrides or "unique" in leaf.job.declared:
             apply_unique(job, leaf)
         return job

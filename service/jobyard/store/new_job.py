@@ -155,14 +155,9 @@ def apply_unique(job: NewJob, call: Call) -> None:
     if unique.meta:
         rest["meta"] = {name: (job.meta or {}).get(name) for name in unique.meta}
 
-    def counted(by_name: dict[str, Any]) -> dict[str, Any]:
-        if unique.args is True:
-            return {name: value for name, value in by_name.items() if name != items} if items else by_name
-        return {name: by_name[name] for name in unique.args or () if name in by_name and name != items}
-
     spellings: list[dict[str, Any]] = []
-    for args in map(counted, arguments.identities(call.encoded_args)):
-        if args not in spellings:
+    for form in arguments.identities(call.encoded_args):
+        if (args := _counted(form, unique, items)) not in spellings:
             spellings.append(args)
     job.unique_by, *others = [
         {"type": name, "args": args, **rest} for name in (job.type, *call.job.aliases) for args in spellings
@@ -171,14 +166,22 @@ def apply_unique(job: NewJob, call: Call) -> None:
 
     digests, fields = arguments.default_digests, arguments.set_fields(call.encoded_args)
     if digests or fields:
+        counted = _counted(dict.fromkeys([*digests, *fields]), unique, items)
         # In the order of the parameters, since a schedule's digest is made from this JSON.
-        left_out = {n: digest for n, digest in digests.items() if n not in spellings[0] and counted({n: digest})}
-        set_fields = {f"{n}.set": digest for n, digest in fields.items() if counted({n: digest})}
+        left_out = {n: digest for n, digest in digests.items() if n not in spellings[0] and n in counted}
+        set_fields = {f"{n}.set": digest for n, digest in fields.items() if n in counted}
         if left_out or set_fields:
             job.options = {**(job.options or NO_OPTIONS), "defaults": left_out | set_fields}
         if set_fields:  # A key's row remembers only its last job.
             others.append({**job.unique_by, "set": set_fields})
     job.unique_formerly = others or None
+
+
+def _counted(by_name: dict[str, Any], unique: Unique, items: str | None) -> dict[str, Any]:
+    """The arguments that the key is made of. `items` is the list to append to."""
+    if unique.args is True:
+        return {name: value for name, value in by_name.items() if name != items} if items else by_name
+    return {name: by_name[name] for name in unique.args or () if name in by_name and name != items}
 
 
 def _list_argument(call: Call, unique: Unique) -> str:

@@ -1,8 +1,7 @@
 """Enqueue statement for HTTP producers, which may choose their jobs' ids, and which a full queue may refuse."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
@@ -13,18 +12,10 @@ from jobyard.errors import JobyardError
 from jobyard.store.batch import BaseBatch, NewWorkflow
 from jobyard.store.connect.database import DEADLINE, Pool
 from jobyard.store.new_job import NewJob
-from jobyard.telemetry import tracing
 
 
 class Offered(BaseBatch[NewJob]):
     """A batch whose jobs have no handler here, and so come as they will be stored."""
-
-    @contextmanager
-    def sending(self) -> Iterator[None]:
-        """Wraps the statement in the span, and fills `jobs` on the way in."""
-        self.describe()
-        with tracing.enqueue_span(self.jobs) if self.jobs else nullcontext():
-            yield
 
     def _new_job(self, leaf: NewJob) -> NewJob:
         leaf.id = leaf.id or next(self._ids)
