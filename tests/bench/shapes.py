@@ -9,9 +9,9 @@ OURS = "jobyard_shapes"
 CONCURRENCIES = (10, 100, 200, 1000)
 # The jobs to drain, the concurrencies near the best, and the share of the plain rate to reach.
 SHAPES = {
-    "failing": (20_000, (100,), 0.2),
-    "retried": (20_000, (100,), 0.2),
-    "limits": (36_000, (100,), 0.35),
+    "failing": (20_000, (10, 100), 0.2),
+    "retried": (20_000, (10, 100), 0.2),
+    "limits": (36_000, (100, 1000), 0.35),
     "chains": (24_000, (100,), 0.25),
     "sync": (50_000, (10, 100), 0.5),
 }
