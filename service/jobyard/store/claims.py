@@ -24,7 +24,8 @@ class Sighting(NamedTuple):
     priority: int | None
     run_at: datetime | None
     seq: int | None
-    listed: int | None
+    keyed: bool | None
+    listed: int
     passed: int
     looked_at: datetime
 

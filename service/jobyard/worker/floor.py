@@ -8,6 +8,7 @@ _WORTH_SKIPPING = 1000
 _ENTRIES_A_SECOND = 100_000
 _LONGEST_GAP = 5.0
 _WHOLE_LIST = 100
+"""Where `release_line.sql` cuts its list of released jobs."""
 _WIDE_FOR = 5.0
 _LATEST = timedelta(days=3650)
 _MARGIN = timedelta(seconds=1)
@@ -54,7 +55,7 @@ class Floor:
         """Take note of what a look from `since` has seen."""
         if now >= self._wide_until:
             self._margin = _MARGIN
-        if seen.run_at and seen.listed is None:
+        if seen.run_at and not seen.keyed:
             wanted = 2 * min(seen.looked_at - seen.run_at, _LATEST)
             if wanted > self._margin / 2:
                 self._margin, self._wide_until = max(wanted, self._margin), now + _WIDE_FOR
@@ -62,7 +63,7 @@ class Floor:
 
         if since and seen.run_at:
             self.hinted = False
-            if (seen.listed or 0) >= _WHOLE_LIST:  # Others may have been left off it, and must not be overtaken.
+            if seen.listed >= _WHOLE_LIST:  # Others may have been left off it, and must not be overtaken.
                 self.drop()
         elif seen.run_at or seen.wait is not None:
             self.drop()

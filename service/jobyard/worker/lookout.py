@@ -42,6 +42,7 @@ class Lookout:
         self._calls = Calls()
         self._aside_until: dict[str, float] = {}
         self._back_at: dict[str, float] = {}
+        """When each queue's last standing aside was to end. It is kept afterwards, and through a hint."""
         self._poll_gap = _FIRST_POLL
         self._poll_at = 0.0
         self._polled: asyncio.Future[bool] | None = None

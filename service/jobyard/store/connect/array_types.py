@@ -1,8 +1,8 @@
 """Array types, which asyncpg is told of so that it need not ask the server.
 
 It asks with three statements: one turns `jit` off for the session, one reads the catalog, and one turns it on again.
-A pooler sends each to another session. So the setting would pass to other clients, and the reading would be compiled,
-which takes about a second of the server's CPU on every connection.
+A pooler sends each to another session. So the setting would pass to other clients, and the server would compile the
+reading anew for every connection.
 """
 
 from collections import defaultdict

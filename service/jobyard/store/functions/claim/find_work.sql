@@ -8,13 +8,13 @@
 --
 -- Jobs that have just come out of a key's line are found below the floor too, by upkeep's list of them. If the first is
 -- one of those, `listed` says how many there are, so that a claim need not read on through the dead entries of the line.
--- It is 0 for another job that would be listed if it had to wait, and NULL for the rest.
+-- `keyed` says that the job would be listed if it had to wait.
 CREATE FUNCTION jobyard.find_work(
     queues text[], known_types text[], forbidden text[], floors timestamptz[] DEFAULT NULL,
     at_every_priority text[] DEFAULT '{}')
 RETURNS TABLE (
-    queue text, wait double precision, priority smallint, run_at timestamptz, seq bigint, listed bigint, passed bigint,
-    looked_at timestamptz)
+    queue text, wait double precision, priority smallint, run_at timestamptz, seq bigint, keyed boolean, listed bigint,
+    passed bigint, looked_at timestamptz)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -37,9 +37,9 @@ BEGIN
             bounds := ARRAY(SELECT generate_series(-100, 101));
         END IF;
         passed := pg_stat_get_xact_tuples_returned(ready_index);
-        SELECT job.* INTO priority, run_at, seq, listed
+        SELECT job.* INTO priority, run_at, seq, keyed
         FROM unnest(trim_array(bounds, 1), bounds[2:]) r (level, next_level), LATERAL (
-            SELECT j.priority, j.run_at, j.seq, CASE WHEN j.limit_key IS NOT NULL AND NOT j.holds_group THEN 0 END
+            SELECT j.priority, j.run_at, j.seq, j.limit_key IS NOT NULL AND NOT j.holds_group
             FROM jobyard.live_job j
             WHERE j.state = 'available' AND j.queue = of_queue AND j.tenant IS NULL
               AND (-j.priority, j.run_at) >= (level::smallint, coalesce(since, '-infinity')) AND -j.priority < next_level
@@ -50,6 +50,7 @@ BEGIN
         ) job LIMIT 1;
         passed := coalesce(pg_stat_get_xact_tuples_returned(ready_index) - passed, 0);
 
+        listed := 0;
         IF since IS NOT NULL THEN
             SELECT j.*, count(*) OVER (PARTITION BY j.priority) AS jobs INTO front
             FROM jobyard.limit_wakeup w, unnest(w.released) one, LATERAL (
@@ -59,7 +60,7 @@ BEGIN
             WHERE w.look_at BETWEEN looked_at - interval '250 milliseconds' AND looked_at + interval '50 milliseconds'
             ORDER BY -j.priority, j.run_at, j.seq LIMIT 1;
             IF FOUND AND ((-front.priority, front.run_at, front.seq) > (-priority, run_at, seq)) IS NOT TRUE THEN
-                SELECT front.priority, front.run_at, front.seq, front.jobs INTO priority, run_at, seq, listed;
+                SELECT front.priority, front.run_at, front.seq, true, front.jobs INTO priority, run_at, seq, keyed, listed;
             END IF;
         END IF;
 
