@@ -16,7 +16,9 @@ _COLUMNS = """
 _RULES = """
     SELECT relname::text, rule FROM pg_class c, LATERAL (
         SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype <> 'n'
-        UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid
+        -- Setting an index's storage parameters builds nothing.
+        UNION ALL SELECT regexp_replace(pg_get_indexdef(indexrelid), ' WITH [(][^)]*[)]', '')
+                  FROM pg_index WHERE indrelid = c.oid
         UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal
     ) rules (rule) WHERE relnamespace = 'jobyard'::regnamespace"""
 _FILES = """
