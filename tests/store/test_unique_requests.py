@@ -127,3 +127,15 @@ async def test_items_do_not_join_a_job_that_has_saved_how_far_it_got(yard, start
     await start_worker(pages)
     await reaches(yard, await yard.enqueue(pages.bind([1])), "scheduled")
     assert (await yard.enqueue(pages.bind([2]).options(delay=HOUR))).outcome == "inserted"
+
+
+@pytest.mark.parametrize(
+    ("default", "other"), [(0, False), (True, 1), (1.0, True), ([1, True], [True, 1]), ({"a": [0]}, {"a": [False]})]
+)
+async def test_a_boolean_is_not_the_number_that_is_the_default(yard, default, other):
+    @job("mixed", unique=True)
+    async def mixed(ctx, value: object = default): ...
+
+    sent = await yard.enqueue_many([mixed.bind(), mixed.bind(other), mixed.bind(default), mixed.bind(other)])
+    assert [each.id for each in sent[2:]] == [sent[0].id, sent[1].id]
+    assert [repr((await yard.get(each.id)).args["value"]) for each in sent[:2]] == [repr(default), repr(other)]

@@ -231,11 +231,14 @@ class Arguments:
         )
 
     def _without_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in values.items()
-            if name not in self._named or value != self._named[name].default
-        }
+        return {name: value for name, value in values.items() if not self._is_default(name, value)}
+
+    def _is_default(self, name: str, value: object) -> bool:
+        if name not in self._named or value != (default := self._named[name].default):
+            return False
+        if value is default or isinstance(value, str) or name not in self.default_digests:
+            return True
+        return storable.booleans_in(value) == storable.booleans_in(default)
 
     def _check_whole(self, stored: str | bytes, values: dict[str, Any]) -> None:
         # Decoders skip a field that they do not know. None was skipped if the values give the same text again.

@@ -90,6 +90,17 @@ def spelling(value: object, *, sparse: bool = False) -> bytes:
     return msgspec.json.encode(records.by_value(plain, value), order="sorted")
 
 
+def booleans_in(value: object) -> list[bool]:
+    """Which of its leaves are booleans. To Python `True` equals 1, but a handler can tell them apart."""
+    leaves, rest = [], [msgspec.json.decode(spelling(value))]
+    while rest:
+        if isinstance(part := rest.pop(), dict | list):
+            rest.extend(part.values() if isinstance(part, dict) else part)
+        else:
+            leaves.append(isinstance(part, bool))
+    return leaves
+
+
 class _Walk:
     """Checks each part of a value, and gives up as soon as their sizes pass the limit."""
 
