@@ -11,6 +11,7 @@ from jobyard.operations.jobs import get_job_detail
 from jobyard.operations.limit_keys import get_key
 from jobyard.operations.waiting import why_waiting
 from tests.support import buffers, eventually, reaches
+from tests.support.sql import open_sql
 
 HOUR = timedelta(hours=1)
 ONE = Limit("api", concurrency=1)
@@ -301,3 +302,19 @@ async def test_a_claim_under_way_minds_a_control_that_was_set_before_its_jobs_ca
     await yard.enqueue_many([common.bind()] * 3)
     await other.execute("SELECT pg_advisory_unlock(7)")
     assert len(await claiming + await claim()) == (control == "limit")
+
+
+async def test_two_looks_at_the_same_moment_release_a_keys_room_once(url, yard, sql, fleet):
+    await yard.enqueue_many(common.bind(name).options(limit=ONE) for name in "abc")
+    claim = await fleet.hire()
+    assert await claim() == ["a"]
+    await fleet.finish()
+    other = await open_sql(url)
+    async with sql.transaction():
+        await sql.execute("SELECT jobyard.lock_limits('key', '{api}')")
+        second = asyncio.create_task(other.execute("SELECT jobyard.advance_limits()"))
+        await eventually(lambda: sql.fetchval("SELECT pg_blocking_pids($1) <> '{}'", other.get_server_pid()))
+        await sql.execute("SELECT jobyard.advance_limits()")
+    await second
+    await other.close()
+    assert (await fleet.count("available"), await claim()) == (1, ["b"])

@@ -28,12 +28,14 @@ DECLARE
 BEGIN
     moved := false;
     PERFORM jobyard.lock_limits('key', keys);
+    -- Another caller may have seen to a key meanwhile. To release its room twice would let the later jobs overtake.
     WITH deleted AS (
         DELETE FROM jobyard.limit_wakeup w WHERE ctid = ANY (ARRAY(
             SELECT address FROM (SELECT DISTINCT unnest(keys) AS key) woken, LATERAL (
                 -- In this form, the index on the time alone cannot serve it.
-                SELECT ctid AS address FROM jobyard.limit_wakeup WHERE (key, look_at) >= (woken.key, since) AND key <= woken.key
-                ORDER BY key, look_at OFFSET 0) own))
+                SELECT ctid AS address, first_value(look_at) OVER (ORDER BY key, look_at) AS first_at FROM jobyard.limit_wakeup
+                WHERE (key, look_at) >= (woken.key, since) AND key <= woken.key) own
+            WHERE first_at <= due_by))
         RETURNING w AS whole
     )
     SELECT array_agg(whole) INTO gone FROM deleted;
