@@ -89,7 +89,7 @@ def taken_back(rows: Iterable[Row]) -> list[Rescued]:
     rescued = [Rescued(UUID(bytes=job_id.bytes), *rest) for job_id, *rest in rows]
     for job in rescued:
         if job.state == "discarded":
-            what = "was running when its worker ended or was lost"
+            what = "was held by a worker that ended or was lost, and may have run"
             report_dead_letter(job.job_id, job.type, job.queue, what, kind="WorkerLost")
     return rescued
 
