@@ -55,7 +55,7 @@ async def test_a_dead_child_is_replaced_its_jobs_come_back_at_once_and_its_count
     assert done.attempts[0].error.message == "The worker's process was killed by SIGKILL."
     assert (await reaches(yard, careful, "discarded")).reason == "crashed"
     await eventually(lambda: [count(process, name) for name in ("started", "completed", "failed")] == [3, 1, 1])
-    assert process.output.count(f"{careful.id} was running") == 1
+    assert process.output.count(f"{careful.id} was held by a worker that ended") == 1
 
 
 async def test_a_signal_counts_once_whoever_gets_it_and_a_second_hurries(supervise, yard, tmp_path):
